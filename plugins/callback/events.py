@@ -1,0 +1,48 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: events
+type: stdout
+short_description: Print a play's progress as one JSON object a line
+description:
+  - The C(rdmacheck) command reads this output to show progress and to learn which hosts failed.
+author: The rdmacheck maintainers (!UNKNOWN)
+"""
+
+import json
+from typing import Any
+
+from ansible.plugins.callback import CallbackBase
+
+
+class CallbackModule(CallbackBase):  # type: ignore[misc]
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "stdout"
+    CALLBACK_NAME = "rdmacheck.fabric.events"
+
+    def _emit(self, kind: str, **fields: str) -> None:
+        self._display.display(json.dumps({"event": kind, **fields}))
+
+    def _emit_outcome(self, kind: str, result: Any) -> None:
+        # ansible-core 2.19 made these attributes public.
+        host, values = (result.host, result.result) if hasattr(result, "host") else (result._host, result._result)
+        failed_items = [item for item in values.get("results", ()) if isinstance(item, dict) and item.get("failed")]
+        source = failed_items[0] if failed_items else values
+        message = source.get("msg", "") if kind == "ok" else f"{source.get('msg', '')} {source.get('stderr', '')}"
+        if kind == "ok" and values.get("changed"):
+            kind = "changed"
+        self._emit(kind, host=host.get_name(), message=str(message).strip())
+
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        self._emit("task", message=task.get_name().rpartition(" : ")[2])
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        self._emit_outcome("ok", result)
+
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        self._emit_outcome("ok" if ignore_errors else "failed", result)
+
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        self._emit_outcome("unreachable", result)

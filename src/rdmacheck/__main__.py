@@ -1,0 +1,3 @@
+from rdmacheck.cli.main import main
+
+main()

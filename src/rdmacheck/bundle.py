@@ -1,0 +1,98 @@
+"""Pack a function of `module_utils`, with the modules it imports, into one script for a node's Python.
+
+Ansible's own packing costs a node about 300 ms a task. This script costs a tenth of that and writes no file.
+"""
+
+import base64
+import functools
+import json
+import re
+import zlib
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any
+
+from rdmacheck.errors import RdmacheckError
+
+#: Isolated from the node's environment and site packages, and writing no bytecode.
+PYTHON_FLAGS = "-I -S -B"
+
+_COLLECTION = "ansible_collections.rdmacheck.fabric"
+_RELATIVE_IMPORT = re.compile(r"^\s*from \.(\w*) import (\([^)]*\)|.*)", re.MULTILINE)
+_ANSWER_MARK = "rdmacheck-answer:"
+
+# Valid in any Python, so that an old one can say that it is old.
+_SCRIPT = """\
+import binascii, json, os, sys, zlib
+def unpack(text):
+    return json.loads(zlib.decompress(binascii.a2b_base64(text)))
+class Finder:
+    def find_spec(self, name, path=None, target=None):
+        if name.partition(".")[0] == "rdmacheck_node":
+            return type(sys.__spec__)(name, self, is_package="." not in name)
+    def create_module(self, spec):
+        return None
+    def exec_module(self, module):
+        name = module.__name__.partition(".")[2]
+        exec(compile(sources[name] if name else "", name + ".py", "exec"), module.__dict__)
+try:
+    if sys.version_info < (3, 8):
+        raise OSError("rdmacheck needs Python 3.8 or later, and %s is older" % sys.executable)
+    sources = unpack("{sources}")
+    sys.meta_path.insert(0, Finder())
+    module = __import__("rdmacheck_node.{module}", fromlist=["*"])
+    answer = dict(value=module.{function}(unpack("{arguments}")))
+except Exception as error:
+    answer = dict(error=str(error) if isinstance(error, OSError) else repr(error))
+sys.stdout.write("\\n{mark}" + json.dumps(answer, separators=(",", ":")) + "\\n")
+sys.stdout.flush()
+os._exit(0)
+"""
+
+
+class NodeError(RdmacheckError):
+    """The node could not be reached, or its code reported an error."""
+
+
+class NoAnswerError(NodeError):
+    """The script did not run to its end."""
+
+
+def _pack(value: object) -> str:
+    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+
+
+@functools.cache
+def packed_sources(module: str) -> str:
+    """Call this when an action plugin is imported: Ansible's forked workers then inherit the result."""
+    folder = resources.files(_COLLECTION) / "plugins" / "module_utils"
+    sources: dict[str, str] = {}
+    wanted = [module]
+    while wanted:
+        name = wanted.pop()
+        if name not in sources:
+            sources[name] = (folder / f"{name}.py").read_text(encoding="utf-8")
+            for origin, names in _RELATIVE_IMPORT.findall(sources[name]):
+                wanted += [origin] if origin else re.findall(r"(?:^|[(,])\s*(\w+)", names.partition("#")[0])
+    return _pack(sources)
+
+
+def build_script(entry: str, arguments: Mapping[str, Any]) -> str:
+    """`entry` is `module:function`; the function takes the arguments as one dict and returns JSON values."""
+    module, function = entry.split(":")
+    return _SCRIPT.format(
+        sources=packed_sources(module), module=module, function=function, arguments=_pack(arguments), mark=_ANSWER_MARK
+    )
+
+
+def read_answer(stdout: str, stderr: str) -> Any:
+    """The function's return value, from output that may also hold a login banner."""
+    _, mark, line = stdout.rpartition("\n" + _ANSWER_MARK)
+    try:
+        answer = json.JSONDecoder().raw_decode(line if mark else "")[0]
+    except ValueError:
+        complaint = (stderr.strip() or stdout.strip() or "no output").splitlines()[-1]
+        raise NoAnswerError(complaint[:500]) from None
+    if "error" in answer:
+        raise NodeError(answer["error"])
+    return answer["value"]

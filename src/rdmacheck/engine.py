@@ -1,0 +1,168 @@
+"""Run one of the collection's playbooks and follow its progress.
+
+This starts `ansible-playbook` itself. ansible-runner would turn host key checking off, replace the user's fact
+cache, and leave the playbook running when the command is killed.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+from rdmacheck.errors import InputError, RdmacheckError
+
+DEFAULT_FORKS = 32
+_PR_SET_PDEATHSIG = 1
+_STOP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    """The hosts to work on. Each field means what its option means to Ansible."""
+
+    inventories: tuple[str, ...]
+    limit: str | None = None
+    forks: int | None = None
+    extra_vars: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str  # task, ok, changed, failed or unreachable
+    message: str  # for `task`, its name
+    host: str = ""
+
+
+@dataclass
+class Outcome:
+    hosts: set[str] = field(default_factory=set)
+    changed: set[str] = field(default_factory=set)
+    #: The first complaint of each host.
+    failed: dict[str, str] = field(default_factory=dict)
+    unreachable: dict[str, str] = field(default_factory=dict)
+
+    def record(self, event: Event) -> None:
+        if event.host:
+            self.hosts.add(event.host)
+        if event.kind == "changed":
+            self.changed.add(event.host)
+        elif event.kind == "failed":
+            self.failed.setdefault(event.host, event.message)
+        elif event.kind == "unreachable":
+            self.unreachable.setdefault(event.host, event.message)
+
+
+def run_playbook(
+    name: str,
+    target: Target,
+    variables: Mapping[str, Any] | None = None,
+    on_event: Callable[[Event], None] | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> Outcome:
+    """Run `rdmacheck.fabric.NAME`. Strings in `variables` are never templated."""
+    _require_inventories(target)
+    outcome = Outcome()
+    with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder, tempfile.TemporaryFile("w+") as stderr:
+        variables_file = Path(folder, "variables.yml")
+        variables_file.write_text(yaml.dump(dict(variables or {}), Dumper=_UntemplatedDumper), encoding="utf-8")
+        command = [*_command(name, target), "--extra-vars", f"@{variables_file}"]
+        with _started(command, {**_environment(folder), **(environment or {})}, stderr) as process:
+            assert process.stdout is not None
+            for event in _events(process.stdout):
+                outcome.record(event)
+                if on_event:
+                    on_event(event)
+            status = process.wait()
+        stderr.seek(0)
+        complaint = _complaint(stderr.read())
+    if not outcome.hosts and status >= 0:
+        raise InputError(complaint or "the inventory holds no host that matches")
+    if status != 0 and not (outcome.failed or outcome.unreachable):
+        raise RdmacheckError(f"ansible-playbook ended with status {status}: {complaint}")
+    return outcome
+
+
+class _UntemplatedDumper(yaml.SafeDumper):
+    def represent_text(self, text: object) -> yaml.Node:
+        return self.represent_scalar("!unsafe" if "{" in str(text) else "tag:yaml.org,2002:str", str(text))
+
+
+_UntemplatedDumper.add_multi_representer(Path, _UntemplatedDumper.represent_text)
+_UntemplatedDumper.add_representer(str, _UntemplatedDumper.represent_text)
+
+
+def _require_inventories(target: Target) -> None:
+    for inventory in target.inventories:
+        if "," not in inventory and not Path(inventory).expanduser().exists():
+            raise InputError(f"{inventory}: no such inventory (for a list of hosts, end it with a comma)")
+
+
+def _command(name: str, target: Target) -> list[str]:
+    command = [sys.executable, "-P", "-m", "ansible.cli.playbook", f"rdmacheck.fabric.{name}"]
+    command += [f"--inventory={inventory}" for inventory in target.inventories]
+    command += [f"--extra-vars={variables}" for variables in target.extra_vars]
+    if target.limit is not None:
+        command.append(f"--limit={target.limit}")
+    if target.forks or "ANSIBLE_FORKS" not in os.environ:
+        command.append(f"--forks={target.forks or DEFAULT_FORKS}")
+    return command
+
+
+def _environment(scratch: str) -> dict[str, str]:
+    return {
+        "ANSIBLE_LOCAL_TEMP": scratch,
+        **os.environ,
+        "ANSIBLE_STDOUT_CALLBACK": "rdmacheck.fabric.events",
+        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
+        "ANSIBLE_FORCE_COLOR": "false",
+        "ANSIBLE_NOCOLOR": "true",
+        "PYTHONUNBUFFERED": "1",
+    }
+
+
+@contextlib.contextmanager
+def _started(command: list[str], environment: dict[str, str], stderr: IO[str]) -> Iterator[subprocess.Popen[str]]:
+    prctl = ctypes.CDLL(None).prctl
+    # With no terminal of its own, ssh refuses an unknown host key where it would wait for an answer.
+    process = subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+        preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            for stop in (signal.SIGTERM, signal.SIGKILL):
+                if process.poll() is None:
+                    os.killpg(process.pid, stop)
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_STOP_SECONDS)
+
+
+def _events(lines: IO[str]) -> Iterator[Event]:
+    for line in lines:
+        if line.startswith('{"event"'):
+            fields = json.loads(line)
+            yield Event(fields["event"], fields["message"], fields.get("host", ""))
+
+
+def _complaint(stderr: str) -> str:
+    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
+    return "\n".join(lines[:12])

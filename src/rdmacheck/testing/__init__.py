@@ -1,0 +1,1 @@
+"""The pytest plugin: fixtures that run the checks over testinfra's hosts."""

@@ -1,0 +1,11 @@
+import os
+import sys
+from pathlib import Path
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+# Tests start rdmacheck and ansible-playbook by name, from the environment that runs pytest.
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin", "/sbin"])
