@@ -1,0 +1,112 @@
+"""Nodes that are Linux namespaces: this machine's programs, read-only, with a network and an sshd of their own."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from . import network
+from .backend import Backend, Progress
+from .fabric import Job
+from .host import find_program
+from .site import Site
+from .spec import DATA_INTERFACE, MANAGEMENT_INTERFACE, LabSpec, Node
+
+_HOME = "/run/home"
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SSHD_CONFIG = f"""\
+AddressFamily inet
+HostKey /run/ssh/ssh_host_ed25519_key
+AuthorizedKeysFile /run/ssh/authorized_keys
+AuthenticationMethods publickey
+UsePAM no
+StrictModes no
+PidFile none
+PrintMotd no
+PrintLastLog no
+MaxStartups 200
+MaxSessions 200
+LogLevel FATAL
+SetEnv PATH={_PATH}
+Subsystem sftp internal-sftp
+"""
+
+
+class NamespaceBackend(Backend):
+    boot_seconds = 300
+
+    def prepare(self, spec: LabSpec, progress: Progress) -> None:
+        find_program("sshd")
+
+    def login(self) -> str:
+        return "root" if os.geteuid() == 0 else "lab"
+
+    def python(self) -> str:
+        return find_program("python3")
+
+    def start(self, site: Site, nodes: Sequence[Node], progress: Progress) -> dict[str, Job]:
+        unshare = [find_program("unshare"), "--mount", "--uts", "--ipc", "--pid", "--fork"]
+        accounts = self._accounts()
+        jobs = {}
+        for node in nodes:
+            config = {**wiring(site, node), **_system(site, node, accounts)}
+            jobs[node.name] = site.fabric.spawn(
+                [*unshare, *machine_command(site, node, "boot", config)], site.log(node)
+            )
+        return jobs
+
+    def _accounts(self) -> dict[str, str]:
+        """The host's accounts, behind one for the login. Only root can give a terminal to the group `tty`."""
+        login, shell = self.login(), "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
+        user = f"{login}:x:{os.geteuid()}:{os.getegid()}::{_HOME}:{shell}\n"
+        return {
+            "passwd": user + _entries("/etc/passwd", without=(login,)),
+            "group": f"{login}:x:{os.getegid()}:\n" + _entries("/etc/group", without=(login, "tty")),
+            "shadow": f"{login}:*:::::::\n",
+            "nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files\n",
+        }
+
+
+def wiring(site: Site, node: Node) -> dict[str, Any]:
+    """How to connect a network namespace to the bridges."""
+    mtu = site.spec.mtu
+    ends = (
+        (node.management_port, MANAGEMENT_INTERFACE, node.management_mac),
+        (node.data_port, DATA_INTERFACE, node.data_mac),
+    )
+    cables = [f"link add {port} type veth peer name {name} address {mac} netns NAMESPACE" for port, name, mac in ends]
+    interfaces = network.data_interface(node, site.nodes, mtu) + network.management_interface(node, site.nodes)
+    return {
+        "cables": network.batch(cables + network.plug(node, mtu)),
+        "sysctls": network.NODE_SYSCTLS,
+        "interfaces": network.batch(interfaces),
+    }
+
+
+def machine_command(site: Site, node: Node, mode: str, config: dict[str, Any]) -> list[str]:
+    path = site.runtime / f"{node.name}.json"
+    path.write_text(json.dumps(config))
+    return [find_program("python3"), "-IS", str(site.script("machine.py")), mode, str(path)]
+
+
+def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:
+    own = site.node_files(node)
+    return {
+        "name": node.name,
+        "etc": {**accounts, "hostname": own["hostname"], "hosts": own["hosts"]},
+        "files": {
+            "/run/ssh/sshd_config": _SSHD_CONFIG,
+            "/run/ssh/ssh_host_ed25519_key": own["ssh_host_ed25519_key"],
+            "/run/ssh/authorized_keys": own["authorized_keys"],
+            f"{_HOME}/.profile": f"PATH={_PATH}\n",
+        },
+        "command": [find_program("sshd"), "-D", "-e", "-f", "/run/ssh/sshd_config"],
+    }
+
+
+def _entries(path: str, without: tuple[str, ...]) -> str:
+    lines = Path(path).read_text(errors="replace").splitlines()
+    return "".join(f"{line}\n" for line in lines if line.partition(":")[0] not in without)

@@ -1,0 +1,122 @@
+"""What a lab is made of: the user's wishes, and the names and addresses that follow from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdmacheck.errors import InputError
+
+DEFAULT_DIRECTORY = Path(".rdmacheck/lab")
+BACKENDS = ("namespace", "container", "vm")
+KERNEL_PROFILE = "kernel"
+EMULATOR_PROFILES = ("rxe-7.3", "rxe-6.12", "rxe-next", "erdma")
+ACCELERATORS = ("kvm", "tcg")
+MAX_NODES = 250
+# IPv6 needs 1280.
+MIN_MTU, MAX_MTU = 1280, 9216
+
+# Inside a node.
+MANAGEMENT_INTERFACE = "mgmt0"
+DATA_INTERFACE = "data0"
+# Inside the fabric.
+MANAGEMENT_BRIDGE = "mgmt"
+DATA_BRIDGE = "data"
+FABRIC_ADDRESS = "10.77.0.254"
+
+
+@dataclass(frozen=True)
+class LabSpec:
+    directory: Path = DEFAULT_DIRECTORY
+    backend: str = "namespace"
+    nodes: int = 3
+    # By default `kernel` on VMs and `rxe-7.3` elsewhere.
+    profile: str | None = None
+    kernel: str | None = None
+    accel: str | None = None
+    mtu: int = 9000
+    # Namespace nodes that share a VM lab's bridges, numbered after its guests.
+    emulated_nodes: int = 0
+    # Exceptions to `profile`, by node name.
+    profiles: dict[str, str] | None = None
+    # The lab ends when the process that brought it up does, however that ends.
+    tied: bool = False
+
+
+@dataclass(frozen=True)
+class Node:
+    number: int
+    backend: str
+    profile: str
+
+    @property
+    def name(self) -> str:
+        return f"node{self.number}"
+
+    @property
+    def management_address(self) -> str:
+        return f"10.77.0.{self.number}"
+
+    @property
+    def data_address(self) -> str:
+        return f"10.77.1.{self.number}"
+
+    @property
+    def data_address6(self) -> str:
+        return f"fd77:1::{self.number}"
+
+    @property
+    def management_mac(self) -> str:
+        return f"02:77:00:00:00:{self.number:02x}"
+
+    @property
+    def data_mac(self) -> str:
+        return f"02:77:00:00:01:{self.number:02x}"
+
+    @property
+    def management_port(self) -> str:
+        """The node's port on the management bridge."""
+        return f"m{self.number}"
+
+    @property
+    def data_port(self) -> str:
+        """The node's port on the data bridge."""
+        return f"d{self.number}"
+
+
+def plan_nodes(spec: LabSpec) -> list[Node]:
+    """The nodes that `spec` asks for. Raises InputError if no lab can match it."""
+    _check(spec)
+    backends = [spec.backend] * spec.nodes + ["namespace"] * spec.emulated_nodes
+    exceptions = dict(spec.profiles or {})
+    nodes = []
+    for number, backend in enumerate(backends, 1):
+        profile = spec.profile or KERNEL_PROFILE
+        if backend != "vm" and profile == KERNEL_PROFILE and (spec.profile is None or spec.backend == "vm"):
+            profile = EMULATOR_PROFILES[0]
+        profile = exceptions.pop(f"node{number}", profile)
+        _check_choice("profile", profile, (*EMULATOR_PROFILES, KERNEL_PROFILE))
+        if profile == KERNEL_PROFILE and backend != "vm":
+            raise InputError(f"the profile 'kernel' needs --backend vm: {backend} nodes share this machine's kernel")
+        nodes.append(Node(number, backend, profile))
+    if exceptions:
+        raise InputError(f"a profile is given for {', '.join(exceptions)}, but the nodes end at {nodes[-1].name}")
+    return nodes
+
+
+def _check(spec: LabSpec) -> None:
+    _check_choice("back end", spec.backend, BACKENDS)
+    if spec.nodes < 1 or spec.emulated_nodes < 0 or spec.nodes + spec.emulated_nodes > MAX_NODES:
+        raise InputError(f"a lab has 1 to {MAX_NODES} nodes, not {spec.nodes + spec.emulated_nodes}")
+    if not MIN_MTU <= spec.mtu <= MAX_MTU:
+        raise InputError(f"the data network's MTU must be {MIN_MTU} to {MAX_MTU}, not {spec.mtu}")
+    if spec.accel is not None:
+        _check_choice("accelerator", spec.accel, ACCELERATORS)
+    for option, value in ("kernel", spec.kernel), ("accel", spec.accel), ("emulated-nodes", spec.emulated_nodes):
+        if value and spec.backend != "vm":
+            raise InputError(f"--{option} needs --backend vm")
+
+
+def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
