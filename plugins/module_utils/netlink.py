@@ -10,22 +10,17 @@ untouched opens it only when the host has a device.
 from __future__ import annotations
 
 import errno
-import os
-import socket
-import threading
-import time
-from contextlib import suppress
-from typing import Callable, Iterable, NamedTuple
+from typing import Iterable, NamedTuple
 
 from . import netlink_codec as codec
 from .emulated import emulator_netlink_socket
 from .netlink_codec import Attributes, NetlinkError
+from .netlink_socket import NetlinkSocket
 
 __all__ = ["CounterStatus", "Holder", "Link", "NetlinkError", "RdmaNetlink"]
 
 _NETLINK_RDMA = 20
 _NLDEV = 5 << 10
-_MAX_DATAGRAM = 1 << 17
 
 
 class _Command:
@@ -87,11 +82,9 @@ class RdmaNetlink:
     """One netlink socket: the kernel's, or with `socket_path` an emulated device's."""
 
     def __init__(self, socket_path: str | None = None, timeout: float = 5.0) -> None:
-        self._timeout = timeout
-        self._sequence = 0
         self._indexes: dict[str, int] = {}
         try:
-            self._socket = _connect(socket_path, timeout)
+            self._socket = NetlinkSocket(_NETLINK_RDMA, socket_path, timeout)
         except OSError as error:
             where = socket_path or "the kernel's RDMA netlink socket"
             raise NetlinkError(error.errno or errno.ETIMEDOUT, f"cannot open {where}: {_explain(error)}") from None
@@ -166,7 +159,7 @@ class RdmaNetlink:
         """Ask `holders` first: on ETIMEDOUT the kernel still deletes the device, once its last user lets go."""
         attributes = self._device(device)
         self._indexes.clear()
-        self._request(_Command.DELLINK, attributes, codec.ACK, _send_from_orphan)
+        self._socket.request((_NLDEV + _Command.DELLINK, codec.ACK, attributes), may_block_for_ever=True)
 
     def holders(self, device: str) -> list[Holder]:
         """The processes in this PID namespace that have the device open."""
@@ -204,97 +197,8 @@ class RdmaNetlink:
         replies = self._request(command, attributes)
         return replies[0] if replies else Attributes(b"")
 
-    def _request(
-        self,
-        command: int,
-        attributes: bytes = b"",
-        flags: int = 0,
-        send: Callable[[socket.socket, bytes, float], None] | None = None,
-    ) -> list[Attributes]:
-        self._sequence += 1
-        deadline = time.monotonic() + self._timeout
-        request = codec.message(_NLDEV + command, codec.REQUEST | flags, self._sequence, attributes)
-        try:
-            (send or _send_from_thread)(self._socket, request, self._timeout)
-            return self._collect(deadline, until_done=bool(flags))
-        except NetlinkError:
-            raise
-        except socket.timeout:
-            raise NetlinkError(errno.ETIMEDOUT, f"RDMA netlink gave no answer within {self._timeout:g} s") from None
-        except OSError as error:
-            raise NetlinkError(error.errno, f"RDMA netlink: {_explain(error)}") from None
-
-    def _collect(self, deadline: float, until_done: bool) -> list[Attributes]:
-        replies: list[Attributes] = []
-        while True:
-            remaining = deadline - time.monotonic()
-            if remaining <= 0:
-                raise socket.timeout
-            self._socket.settimeout(remaining)
-            datagram = self._socket.recv(_MAX_DATAGRAM)
-            if not datagram:
-                raise NetlinkError(errno.ECONNRESET, "the device closed its netlink socket")
-            for message in codec.messages(datagram):
-                if message.sequence != self._sequence:
-                    continue  # the late answer to a request that timed out
-                if message.type in (codec.ERROR, codec.DONE):
-                    if message.error():
-                        raise NetlinkError(message.error(), os.strerror(message.error()))
-                    return replies
-                replies.append(Attributes(message.payload))
-                if not until_done:
-                    return replies
-
-
-def _connect(socket_path: str | None, timeout: float) -> socket.socket:
-    if socket_path is None:
-        connection = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_RDMA)
-    else:
-        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    try:
-        connection.settimeout(timeout)
-        connection.connect((0, 0) if socket_path is None else socket_path)
-    except OSError:
-        connection.close()
-        raise
-    return connection
-
-
-def _send_from_thread(connection: socket.socket, request: bytes, timeout: float) -> None:
-    """The kernel serves a request inside send(), where a stuck driver is beyond any socket timeout."""
-    failures: list[OSError] = []
-
-    def send() -> None:
-        try:
-            connection.send(request)
-        except OSError as error:
-            failures.append(error)
-
-    thread = threading.Thread(target=send, daemon=True)
-    thread.start()
-    thread.join(timeout)
-    if failures:
-        raise failures[0]
-    if thread.is_alive():
-        raise socket.timeout
-
-
-def _send_from_orphan(connection: socket.socket, request: bytes, _timeout: float) -> None:
-    """Deleting a device in use blocks unkillably. A thread stuck there would stop this process from exiting."""
-    child = os.fork()
-    if child:
-        os.waitpid(child, 0)
-        return
-    try:
-        if not os.fork():
-            # Whoever waits for our output must not wait for the orphan.
-            for name in os.listdir("/proc/self/fd"):
-                if int(name) != connection.fileno():
-                    with suppress(OSError):
-                        os.close(int(name))
-            connection.send(request)
-    finally:
-        os._exit(0)
+    def _request(self, command: int, attributes: bytes = b"", flags: int = 0) -> list[Attributes]:
+        return [Attributes(reply) for reply in self._socket.request((_NLDEV + command, flags, attributes))]
 
 
 def _explain(error: OSError) -> str:

@@ -17,10 +17,18 @@ def get(device: str, port: int, attribute: str, root: str = "/sys") -> dict[str,
     directory = f"{root}/class/infiniband/{device}/ports/{port}"
     if not os.path.isdir(directory + "/counters"):
         return result("sysfs", attribute, *_why_no_folder(directory, f"{device}/{port}"))
-    return from_folder(attribute, read_counters(directory + "/counters"))
+    if attribute == "port_counters_extended" and os.path.isdir(directory + "/counters_ext"):
+        folder = read_counters(directory + "/counters_ext")
+        return _with_counters(attribute, _standard_names(folder["values"]), _standard_names(folder["errors"]))
+    return _from_folder(attribute, read_counters(directory + "/counters"))
 
 
-def from_folder(attribute: str, folder: dict[str, Any]) -> dict[str, Any]:
+def _standard_names(files: dict[str, Any]) -> dict[str, Any]:
+    """Old mlx4 drivers keep the 64-bit counters apart, as `port_xmit_data_64` and `port_unicast_xmit_packets`."""
+    return {name: files[file] for name in _EXTENDED for file in (name + "_64", "port_" + name) if file in files}
+
+
+def _from_folder(attribute: str, folder: dict[str, Any]) -> dict[str, Any]:
     """Pick one attribute's files out of `counters/`, where the kernel mixes the two counter attributes."""
     values, errors = folder["values"], folder["errors"]
     if not values:
