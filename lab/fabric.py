@@ -124,9 +124,7 @@ class Fabric:
             try:
                 # A connection that is still open proves that the number was not reused before it was pinned.
                 if not _readable(connection.fileno(), 0):
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
-                    if not _readable(process, _STOP_SECONDS):
-                        raise RdmacheckError(f"the lab's process {pid} is still there {_STOP_SECONDS} s after SIGKILL")
+                    _end(process)
             finally:
                 os.close(process)
 
@@ -178,6 +176,14 @@ def _receive(connection: socket.socket) -> tuple[dict[str, Any], list[int]]:
     if "error" in answer:
         raise RdmacheckError(f"in the lab's fabric: {answer['error']}")
     return answer, descriptors
+
+
+def _end(process: int) -> None:
+    for stop, seconds in (signal.SIGTERM, 2), (signal.SIGKILL, _STOP_SECONDS):
+        signal.pidfd_send_signal(process, stop)
+        if _readable(process, seconds):
+            return
+    raise RdmacheckError(f"a process of the lab is stuck in the kernel, {_STOP_SECONDS} s after SIGKILL")
 
 
 def _readable(descriptor: int, timeout: float) -> bool:

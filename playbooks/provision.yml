@@ -1,0 +1,18 @@
+---
+# The host variable rdmacheck_profile chooses the role: `kernel` is the real rxe driver, and any other is emulated.
+- name: Give each host the RDMA device that its profile names
+  hosts: all
+  gather_facts: false
+  become: true
+  vars:
+    rdmacheck_state: present
+  tasks:
+    - name: Leave alone the hosts that have no profile
+      ansible.builtin.debug:
+        msg: "{{ inventory_hostname }} has no rdmacheck_profile, so nothing on it was changed."
+      when: rdmacheck_profile | default('', true) is falsy
+
+    - name: Choose the role by profile
+      ansible.builtin.include_role:
+        name: rdmacheck.fabric.{{ 'rxe' if rdmacheck_profile == 'kernel' else 'emulator' }}
+      when: rdmacheck_profile | default('', true) is truthy

@@ -1,0 +1,131 @@
+"""Keep the emulator running: as a systemd service where there is systemd, and else as a plain daemon."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+
+FOLDER = "/var/opt/rdmacheck"
+ZIPAPP = f"{FOLDER}/emulator.pyz"
+SYSFS = "/sys/class/infiniband"
+
+_SERVICE = "rdmacheck-emulator.service"
+_UNIT_PATH = f"/etc/systemd/system/{_SERVICE}"
+_ENABLED_PATH = f"/etc/systemd/system/multi-user.target.wants/{_SERVICE}"
+_SYSFS_SCRIPT_PATH = f"{FOLDER}/sysfs.sh"
+_COMMAND_SECONDS = 180
+
+_UNIT = """\
+[Unit]
+Description=Emulated RDMA device (rdmacheck)
+Wants=network-online.target
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+ExecStartPre=/bin/sh {script} mount
+ExecStart={command}
+ExecStopPost=/bin/sh {script} unmount
+Restart=on-failure
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+_SYSFS_SCRIPT = f"""\
+# Lay a writable layer over {SYSFS}, or take it away. Real devices show through.
+set -eu
+layer=/run/rdmacheck-sysfs
+
+awk '$1 == "rdmacheck-sysfs" {{ print $2 }}' /proc/self/mounts | xargs -r umount --lazy
+rm -rf $layer
+[ "$1" = mount ] || exit 0
+
+folder={SYSFS}
+[ -d $folder ] || modprobe -q ib_core || true
+[ -d $folder ] || folder=/sys/class
+mkdir -p $layer/upper $layer/work
+mount -t overlay -o lowerdir=$folder,upperdir=$layer/upper,workdir=$layer/work rdmacheck-sysfs $folder
+mkdir -p {SYSFS}
+"""
+
+
+def run(command: list[str]) -> str:
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_COMMAND_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise OSError(f"`{' '.join(command)}` did not end within {_COMMAND_SECONDS} s") from None
+    if done.returncode != 0:
+        raise OSError(done.stderr.strip() or f"`{' '.join(command)}` ended with status {done.returncode}")
+    return done.stdout
+
+
+def emulator_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-I", "-S", ZIPAPP, *arguments]
+
+
+class Daemon:
+    """For lab nodes and containers, which have no init system and bring their own writable sysfs folder."""
+
+    name = "daemon"
+    paths: tuple[str, ...] = ()
+
+    def files(self, options: list[str]) -> dict[str, bytes]:
+        return {}
+
+    def preflight(self) -> None:
+        if not os.access(SYSFS, os.W_OK) or os.stat(SYSFS).st_dev == os.stat("/sys").st_dev:
+            raise OSError(f"{SYSFS} is not writable, and there is no systemd to make it so; mount a tmpfs there")
+
+    def enabled(self) -> bool:
+        return True
+
+    def start(self, options: list[str]) -> None:
+        run(emulator_command("start", *options))
+
+    def stop(self) -> None:
+        run(emulator_command("stop"))
+
+    def forget(self) -> None:
+        """Called once the files are gone."""
+
+
+class Service(Daemon):
+    name = "systemd"
+    paths = (_ENABLED_PATH, _UNIT_PATH, _SYSFS_SCRIPT_PATH)
+
+    def files(self, options: list[str]) -> dict[str, bytes]:
+        unit = _UNIT.format(script=_SYSFS_SCRIPT_PATH, command=" ".join(emulator_command("run", *options)))
+        return {_UNIT_PATH: unit.encode(), _SYSFS_SCRIPT_PATH: _SYSFS_SCRIPT.encode()}
+
+    def preflight(self) -> None:
+        if os.geteuid() != 0:
+            raise OSError("installing the emulator as a service needs root; use become")
+
+    def enabled(self) -> bool:
+        return os.path.islink(_ENABLED_PATH)
+
+    def start(self, options: list[str]) -> None:
+        try:
+            run(["systemctl", "enable", "--now", _SERVICE])
+        except OSError as error:
+            # Left enabled, it would go on failing every few seconds.
+            run(["systemctl", "disable", "--now", _SERVICE])
+            journal = run(["journalctl", "--unit", _SERVICE, "--lines=8", "--output=cat", "--no-pager"])
+            raise OSError(f"{_SERVICE} did not start: {journal.strip() or error}") from error
+
+    def stop(self) -> None:
+        if os.path.exists(_UNIT_PATH):
+            run(["systemctl", "stop", _SERVICE])
+
+    def forget(self) -> None:
+        run(["systemctl", "daemon-reload"])
+
+
+def choose_keeper() -> Daemon:
+    return Service() if os.path.isdir("/run/systemd/system") else Daemon()
