@@ -10,7 +10,7 @@ import errno
 import fcntl
 import os
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Iterable, Iterator, NamedTuple
 
 from .detached import run_detached
@@ -57,7 +57,7 @@ def change(
 ) -> Change:
     """Enable and disable the named counters, and leave every other as it is."""
     enable, disable = set(enable), set(disable)
-    with _session(device, port) as netlink, _locked(device):
+    with _session(device, port) as netlink, nullcontext() if dry_run else _locked(device):
         counters = _counters(netlink, device, port)
         for name in sorted(enable | disable):
             _require_optional(name, counters, f"{device}/{port}")
@@ -118,12 +118,11 @@ def _disabled_if_killed(device: str, port: int, names: list[str]) -> Iterator[No
 
 @contextmanager
 def _session(device: str, port: int) -> Iterator[RdmaNetlink]:
-    with ExitStack() as stack:
-        try:
-            netlink = stack.enter_context(RdmaNetlink.for_device(device))
+    try:
+        with RdmaNetlink.for_device(device) as netlink:
             yield netlink
-        except NetlinkError as error:
-            raise _explained(error, f"{device}/{port}") from None
+    except NetlinkError as error:
+        raise _explained(error, f"{device}/{port}") from None
 
 
 def _explained(error: NetlinkError, label: str) -> OptionalCounterError:
@@ -141,7 +140,7 @@ def _explained(error: NetlinkError, label: str) -> OptionalCounterError:
 def _locked(device: str) -> Iterator[None]:
     """Keep two of our changes from undoing each other. Locking the device's sysfs folder leaves no file behind."""
     with ExitStack() as stack:
-        with suppress(FileNotFoundError):  # netlink then names the missing device
+        with suppress(FileNotFoundError, NotADirectoryError):  # netlink then names the missing device
             folder = os.open(f"/sys/class/infiniband/{device}", os.O_RDONLY)
             stack.callback(os.close, folder)
             _acquire(folder, device)
