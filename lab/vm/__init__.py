@@ -1,0 +1,1 @@
+"""The VM lab: QEMU guests that run a real Linux kernel on a Debian root file system."""

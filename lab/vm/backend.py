@@ -1,0 +1,61 @@
+"""Boot the lab's nodes as QEMU guests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.kernel_log import console_complaints
+
+from .. import network
+from ..backend import Backend, Progress
+from ..fabric import Job
+from ..site import Site
+from ..spec import LabSpec, Node
+from . import qemu
+from .choice import choose_kernel
+from .guest import cached_guest, host_mirror
+from .initramfs import build_initramfs
+
+# A guest that is starved of CPU must find its packets waiting, not dropped.
+_TAP_QUEUE_PACKETS = 20000
+
+
+class VmBackend(Backend):
+    def prepare(self, spec: LabSpec, progress: Progress) -> None:
+        qemu.check_host()
+        qemu.guest_memory_mib()
+        self._accelerator = qemu.choose_accelerator(spec.accel)
+        # The kernel comes first, so that a mistake in --kernel does not cost a guest build.
+        self._kernel = choose_kernel(spec.kernel, lambda: host_mirror() or cached_guest(progress).mirror, progress)
+        self._guest = cached_guest(progress)
+        self.boot_seconds = 240 + 60 * spec.nodes
+
+    def start(self, site: Site, nodes: Sequence[Node], progress: Progress) -> dict[str, Job]:
+        how = "with KVM" if self._accelerator == "kvm" else "under software emulation"
+        progress(f"Booting Linux {self._kernel.release} {how}")
+        site.fabric.ip([line for node in nodes for line in _taps(node, site.spec.mtu)])
+        return {node.name: self._boot(site, node) for node in nodes}
+
+    def kernel_complaints(self, site: Site, nodes: Sequence[Node]) -> dict[str, list[str]]:
+        found = {}
+        for node in nodes:
+            with site.log(node).open(encoding="utf-8", errors="replace") as console:
+                found[node.name] = console_complaints(console)
+        return {name: complaints for name, complaints in found.items() if complaints}
+
+    def _boot(self, site: Site, node: Node) -> Job:
+        initramfs = site.runtime / f"{node.name}.cpio"
+        initramfs.write_bytes(
+            build_initramfs(self._guest, self._kernel, node, site.nodes, site.spec.mtu, site.node_files(node))
+        )
+        command = qemu.qemu_command(node, self._guest, self._kernel, initramfs, self._accelerator)
+        return site.fabric.spawn(command, log=site.log(node))
+
+
+def _taps(node: Node, mtu: int) -> list[str]:
+    return [
+        f"tuntap add dev {node.management_port} mode tap",
+        f"tuntap add dev {node.data_port} mode tap",
+        f"link set {node.data_port} txqueuelen {_TAP_QUEUE_PACKETS}",
+        *network.plug(node, mtu),
+    ]
