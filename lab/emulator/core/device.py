@@ -1,0 +1,254 @@
+"""One device with one port: checks and counts every packet, and shares the link among its queue pairs."""
+
+from __future__ import annotations
+
+import errno
+from collections import deque
+from typing import Protocol, Sequence
+
+from ..errors import refusal
+from ..profiles import CORRUPT_PAYLOAD, Profile
+from . import management, opcodes
+from .counters import Counters
+from .erdma import ErdmaDriver
+from .limiter import Gate
+from .multicast import Groups
+from .packets import (
+    LARGEST_OVERHEAD,
+    MULTICAST_QPN,
+    Packet,
+    Route,
+    datagram_source_port,
+    decode,
+    ip_address,
+    is_multicast,
+)
+from .queue_pair import PATH_MTUS, QueuePair
+from .work import Domain
+
+_FIRST_QPN = 17
+_LAST_QPN = 1 << 20
+_MAX_DEPTH = 1 << 20
+_ROCE_HEADROOM = 80
+_LOOPBACK_ROOM = 1 << 16
+_CONGESTION_EXPERIENCED = 3
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL)
+
+
+class Link(Protocol):
+    """Where the device's packets go. Addresses are 4 or 16 bytes."""
+
+    def room(self, destination: bytes, size: int) -> int:
+        """How many datagrams of up to `size` bytes may be sent now."""
+
+    def send(self, destination: bytes, datagrams: Sequence[bytes]) -> tuple[int, int]:
+        """Return how many were taken and, if not all, the errno of the next."""
+
+    def greet(self, destination: bytes) -> None:
+        """Traffic to this address is coming."""
+
+    def join(self, group: bytes) -> None: ...
+
+    def leave(self, group: bytes) -> None: ...
+
+
+class Device:
+    """Set `now`, `receive` what came, `work` until it has no more, then sleep until `deadline` or a packet."""
+
+    def __init__(self, profile: Profile, link: Link, counter_names: str = "upstream") -> None:
+        self.profile = profile
+        self.link = link
+        self.now = 0.0
+        #: Rises whenever the device does something of its own accord.
+        self.activity = 0
+        self.faults: set[str] = set()
+        self.counters = Counters(profile, self.faults)
+        self.transmit_gate, self.receive_gate = Gate(), Gate()
+        self.groups = Groups(self)
+        self.agent = management.ManagementAgent(self)
+        self.queue_pairs: dict[int, QueuePair] = {}
+        self.active = False
+        self.active_mtu = PATH_MTUS[0]
+        self.addresses: frozenset[bytes] = frozenset()
+        self._erdma = ErdmaDriver(self, counter_names) if profile.driver == "erdma" else None
+        self._sources: dict[int, bytes] = {}
+        self._administratively_up: bool | None = None
+        self._last_qpn = _FIRST_QPN - 1
+        self._awake: dict[QueuePair, None] = {}
+        self._timed: dict[QueuePair, None] = {}
+        self._looped: deque[bytes] = deque()
+
+    # The port
+
+    def set_gids(self, gids: dict[int, bytes]) -> None:
+        self._sources = {index: ip_address(gid) for index, gid in gids.items()}
+        self.addresses = frozenset(self._sources.values())
+
+    def source_address(self, gid_index: int) -> bytes | None:
+        return self._sources.get(gid_index)
+
+    def set_link(self, up: bool, carrier: bool, mtu: int) -> None:
+        """Follow the netdev. The first call is its state when the device is made."""
+        self.active_mtu = max((size for size in PATH_MTUS if size <= mtu - _ROCE_HEADROOM), default=PATH_MTUS[0])
+        active, taken_down = up and carrier, bool(self._administratively_up and not up)
+        created_down = self._administratively_up is None and not active and self.profile.counts_created_down
+        if taken_down or created_down or (self.active and not active):
+            self.counters.values["link_downed"] += 1
+        if taken_down and self.profile.down_fails_queue_pairs:
+            self.agent.fail()
+            for queue_pair in self.queue_pairs.values():
+                queue_pair.fail()
+        self.active, self._administratively_up = active, up
+
+    @property
+    def counter_names(self) -> tuple[str, ...]:
+        return self._erdma.names if self._erdma else self.counters.rxe_names
+
+    def hardware_counters(self) -> dict[str, int]:
+        """What the driver reports, optional counters apart. Raises OSError if its query fails."""
+        if self._erdma:
+            return self._erdma.query()
+        return {name: self.counters.values[name] for name in self.counters.rxe_names}
+
+    def inject(self, fault: str) -> None:
+        if fault not in self.profile.faults:
+            known = ", ".join(sorted(self.profile.faults))
+            raise OSError(errno.EINVAL, f"{self.profile.name} cannot rehearse {fault}; it has {known}")
+        self.faults.add(fault)
+        if self._erdma:
+            self._erdma.apply_faults()
+
+    def heal(self) -> None:
+        self.faults.clear()
+        if self._erdma:
+            self._erdma.apply_faults()
+
+    # Queue pairs
+
+    def create_queue_pair(self, domain: Domain, transport: str, depth: int, qkey: int = 0) -> QueuePair:
+        if transport not in opcodes.TRANSPORTS or not 0 < depth <= _MAX_DEPTH:
+            raise refusal(errno.EINVAL, f"a queue pair is rc, uc or ud, with a depth from 1 to {_MAX_DEPTH}")
+        if len(self.queue_pairs) > _LAST_QPN - _FIRST_QPN:
+            raise refusal(errno.ENOMEM, "every queue pair number is taken")
+        # Numbers go round, so that a late packet does not find a new queue pair under an old number.
+        number = self._last_qpn
+        while number == self._last_qpn or number in self.queue_pairs:
+            number = number + 1 if number < _LAST_QPN else _FIRST_QPN
+        self._last_qpn = number
+        self.queue_pairs[number] = QueuePair(self, domain, number, opcodes.TRANSPORTS[transport], depth, qkey)
+        return self.queue_pairs[number]
+
+    def destroy_queue_pair(self, queue_pair: QueuePair) -> None:
+        self.groups.detach_everywhere(queue_pair)
+        self._awake.pop(queue_pair, None)
+        self._timed.pop(queue_pair, None)
+        del self.queue_pairs[queue_pair.number]
+
+    def wake(self, queue_pair: QueuePair) -> None:
+        self._awake[queue_pair] = None
+
+    def work(self) -> bool:
+        """Act on timers and give each queue pair a turn. Return whether to come back without waiting."""
+        before = self.activity
+        for queue_pair in self._timed:
+            if queue_pair.requester.expire(self.now):
+                self.activity += 1
+                self.wake(queue_pair)
+        turn, self._awake = self._awake, {}
+        for queue_pair in turn:
+            if queue_pair.send():
+                self.wake(queue_pair)
+        self._timed.update(turn)
+        self.take_looped()
+        return self.activity != before and bool(self._awake or self._looped)
+
+    def take_looped(self) -> None:
+        """Receive the packets that the device has sent to itself."""
+        self.activity += len(self._looped)
+        for _ in range(len(self._looped)):
+            self.receive(self._looped.popleft())
+
+    def deadline(self, now: float) -> float | None:
+        """When `work` is next due, if no packet or request comes first."""
+        deadlines = {queue_pair: queue_pair.requester.deadline(now) for queue_pair in self._timed}
+        running = {queue_pair: due for queue_pair, due in deadlines.items() if due is not None}
+        self._timed = dict.fromkeys(running)
+        return min(running.values(), default=None)
+
+    # Packets out
+
+    def expect_traffic(self, route: Route) -> None:
+        if route.destination not in self.addresses:
+            self.link.greet(route.destination)
+
+    def room(self, route: Route, payload_bytes: int) -> int:
+        if route.destination in self.addresses:
+            return _LOOPBACK_ROOM
+        return self.link.room(route.destination, payload_bytes + LARGEST_OVERHEAD)
+
+    def transmit(self, route: Route, datagrams: list[bytes]) -> bool:
+        """Send and count. Return False if the IP stack refused a packet; one that is merely lost was sent."""
+        self.activity += 1
+        if self.transmit_gate.restricted:
+            datagrams = [each for each in datagrams if self.transmit_gate.admits(len(each), self.now)]
+        if route.destination in self.addresses:
+            self._looped.extend(datagrams)
+            taken, error = len(datagrams), 0
+        else:
+            taken, error = self.link.send(route.destination, datagrams)
+        self.counters.count_sent(taken, sum(map(len, datagrams[:taken])))
+        # rxe looks for a route before it builds a packet, and counts only what fails later.
+        if error and error not in _NO_ROUTE:
+            self.counters.values["send_err"] += 1
+        return not error
+
+    # Packets in
+
+    def receive(self, datagram: bytes) -> None:
+        """Take an IP datagram for UDP port 4791. One that fails a check moves no counter."""
+        packet = decode(datagram)
+        if packet is None:
+            return
+        if packet.destination not in self.addresses and not (
+            self.profile.multicast and is_multicast(packet.destination)
+        ):
+            return
+        if packet.opcode.kind == opcodes.NOTIFICATION:
+            if packet.qpn in self.queue_pairs:
+                self.counters.count_optional("cc_rx_cnp_pkts")
+        elif packet.qpn == MULTICAST_QPN:
+            if self._admit(packet):
+                self.groups.deliver(packet)
+        else:
+            receiver = self.agent if packet.qpn == management.QPN else self.queue_pairs.get(packet.qpn)
+            if receiver is not None and receiver.accepts(packet) and self._admit(packet):
+                receiver.receive(packet)
+
+    def _admit(self, packet: Packet) -> bool:
+        size = len(packet.datagram)
+        if self.receive_gate.restricted and not self.receive_gate.admits(size, self.now):
+            return False
+        self.counters.count_received(size)
+        if self.profile.congestion and packet.traffic_class & 3 == _CONGESTION_EXPERIENCED:
+            self.counters.count_optional("cc_rx_ce_pkts")
+            self._notify_congestion(packet)
+        if self.faults and CORRUPT_PAYLOAD in self.faults and packet.payload:
+            packet.payload = packet.payload[:-1] + bytes([packet.payload[-1] ^ 0xFF])
+        return True
+
+    def _notify_congestion(self, marked: Packet) -> None:
+        """Answer a marked unicast packet with a CNP, which moves none of the ordinary counters."""
+        queue_pair = self.queue_pairs.get(marked.qpn)
+        if queue_pair is None or marked.destination not in self.addresses:
+            return
+        if queue_pair.transport == opcodes.UD:
+            sender = marked.qkey_and_source_qpn[1]
+            route = Route(marked.destination, marked.source, sender, datagram_source_port(queue_pair.number))
+        else:
+            route = queue_pair.route
+        notification = route.encode(opcodes.CNP, 0, bytes(opcodes.CNP_RESERVED_BYTES))
+        if route.destination in self.addresses:
+            self._looped.append(notification)
+        elif self.link.send(route.destination, [notification])[1]:
+            return
+        self.counters.count_optional("cc_tx_cnp_pkts")

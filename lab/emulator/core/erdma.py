@@ -1,0 +1,129 @@
+"""erdma's statistics path: the driver posts a command, the device writes into a DMA buffer, the driver checks it."""
+
+from __future__ import annotations
+
+import errno
+import struct
+from typing import TYPE_CHECKING
+
+from ..errors import refusal
+from ..profiles import BAD_MAGIC, COMMAND_TIMEOUT, POOL_EXHAUSTED
+
+if TYPE_CHECKING:
+    from .device import Device
+
+_UPSTREAM_NAMES = (
+    "tx_reqs_cnt",
+    "tx_packets_cnt",
+    "tx_bytes_cnt",
+    "tx_disable_drop_cnt",
+    "tx_bps_limit_drop_cnt",
+    "tx_pps_limit_drop_cnt",
+    "rx_packets_cnt",
+    "rx_bytes_cnt",
+    "rx_disable_drop_cnt",
+    "rx_bps_limit_drop_cnt",
+    "rx_pps_limit_drop_cnt",
+)
+# The vendor's driver adds a prefix, and leaves the direction out of the transmit drops.
+_VENDOR_NAMES = tuple("hw_" + (name.replace("tx_", "") if "drop" in name else name) for name in _UPSTREAM_NAMES)
+COUNTER_NAMES = {"upstream": _UPSTREAM_NAMES, "vendor": _VENDOR_NAMES}
+
+_REQUEST = struct.Struct("<Q8xQI4x")  # header, buffer address, buffer length
+_RESPONSE = struct.Struct("<HBBI8x11Q")  # magic, version, length, index, values
+_MAGIC = 0x5566
+_GET_STATS = 1 << 24 | 4 << 16  # the common submodule and its opcode
+_COMMAND_MASK = 0x3FF << 16
+_BLOCK_BYTES = 256
+_POOL_BLOCKS = 16
+_QUEUE_DEPTH = 128
+
+
+class DmaPool:
+    """Memory that driver and device both reach, handed out in aligned blocks."""
+
+    def __init__(self) -> None:
+        self.memory = bytearray(_BLOCK_BYTES * _POOL_BLOCKS)
+        self.free = list(range(0, len(self.memory), _BLOCK_BYTES))
+
+    def allocate(self) -> int:
+        if not self.free:
+            raise refusal(errno.ENOMEM, "the DMA pool has no free block")
+        address = self.free.pop()
+        self.memory[address : address + _BLOCK_BYTES] = bytes(_BLOCK_BYTES)
+        return address
+
+
+class _Firmware:
+    """The device's end of the command queue."""
+
+    def __init__(self, device: Device, pool: DmaPool) -> None:
+        self._device = device
+        self._pool = pool
+
+    def execute(self, request: bytes) -> int | None:
+        """Return the completion's syndrome, or None if no completion comes."""
+        faults = self._device.faults
+        if COMMAND_TIMEOUT in faults:
+            return None
+        header, address, length = _REQUEST.unpack(request)
+        if header & _COMMAND_MASK != _GET_STATS or length < _RESPONSE.size:
+            return 1
+        magic = _MAGIC ^ 0xFFFF if BAD_MAGIC in faults else _MAGIC
+        _RESPONSE.pack_into(self._pool.memory, address, magic, 0, _RESPONSE.size, 0, *self._statistics())
+        return 0
+
+    def _statistics(self) -> list[int]:
+        device = self._device
+        counts = device.counters.values
+        values = [counts["send_requests"]]
+        for direction, gate in (("sent", device.transmit_gate), ("rcvd", device.receive_gate)):
+            values += [counts[f"{direction}_pkts"], counts[f"{direction}_bytes"]]
+            values += [gate.disabled_drops, gate.bit_rate_drops, gate.packet_rate_drops]
+        return values
+
+
+class ErdmaDriver:
+    def __init__(self, device: Device, naming: str) -> None:
+        self.names = COUNTER_NAMES[naming]
+        self.pool = DmaPool()
+        self._faults = device.faults
+        self._firmware = _Firmware(device, self.pool)
+        self._hoarded: list[int] = []
+        self._commands = 0
+        self._queue_works = True
+
+    def apply_faults(self) -> None:
+        """Follow a change of the injected faults. Healing stands for the reset that a dead queue needs."""
+        if POOL_EXHAUSTED in self._faults:
+            while self.pool.free:
+                self._hoarded.append(self.pool.allocate())
+        else:
+            self.pool.free += self._hoarded
+            self._hoarded = []
+        self._queue_works = self._queue_works or COMMAND_TIMEOUT not in self._faults
+
+    def query(self) -> dict[str, int]:
+        """The eleven counters, or the OSError that the driver would return."""
+        address = self.pool.allocate()
+        try:
+            self._command(_GET_STATS, address)
+            magic, _, _, _, *values = _RESPONSE.unpack_from(self.pool.memory, address)
+        finally:
+            self.pool.free.append(address)
+        if magic != _MAGIC:
+            raise refusal(errno.EINVAL, "the response has the wrong magic")
+        return dict(zip(self.names, values))
+
+    def _command(self, command: int, address: int) -> None:
+        if not self._queue_works:
+            raise refusal(errno.ENODEV, "the command queue stopped after a timeout")
+        self._commands += 1
+        cookie = self._commands % _QUEUE_DEPTH
+        header = cookie << 32 | command | self._commands & 0xFFFF
+        syndrome = self._firmware.execute(_REQUEST.pack(header, address, _BLOCK_BYTES))
+        if syndrome is None:
+            self._queue_works = False
+            raise refusal(errno.ETIME, "the device did not complete a command")
+        if syndrome:
+            raise refusal(errno.EIO, "the device failed a command")

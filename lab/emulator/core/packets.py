@@ -1,0 +1,206 @@
+"""Encode and decode RoCEv2 packets as whole IP datagrams, because the ICRC covers the IP header."""
+
+from __future__ import annotations
+
+import struct
+from zlib import crc32
+
+from .opcodes import CNP, OPCODES, Opcode
+
+ROCE_PORT = 4791
+MULTICAST_QPN = 0xFFFFFF
+PSN_MASK = 0xFFFFFF
+ACK_REQUEST = 0x80000000
+IPV4_MAPPED = bytes(10) + b"\xff\xff"
+#: IPv6, UDP, base header, the largest extension that comes with a payload, and the ICRC.
+LARGEST_OVERHEAD = 40 + 8 + 12 + 20 + 4
+
+DETH = struct.Struct(">II")  # Q_Key, source QPN
+RETH = struct.Struct(">QII")  # address, R_Key, length
+ATOMIC_ETH = struct.Struct(">QIQQ")  # address, R_Key, swap or add, compare
+WORD = struct.Struct(">I")
+
+_UDP_AND_BTH = struct.Struct(">4xH2xBBHII")
+_ICRC = struct.Struct("<I")
+_UDP = 17
+_BECN = 0x40
+# The ICRC starts with eight bytes of ones, and takes as ones every field that a router may change.
+_SEED = crc32(b"\xff" * 8)
+_VARIANT_UDP_AND_BTH = "000000000000ffff" + "00000000ff"
+_VARIANT_FIELDS = {
+    20: int("00ff0000" + "00000000" + "ff00ffff" + "00" * 8 + _VARIANT_UDP_AND_BTH, 16),
+    40: int("0fffffff" + "000000ff" + "00" * 32 + _VARIANT_UDP_AND_BTH, 16),
+}
+_IP_HEADER_BYTES = {0x45: 20, **dict.fromkeys(range(0x60, 0x70), 40)}
+# What CRC-32 gives for any data that is followed by its own CRC.
+_RESIDUE = 0x2144DF1C
+_PADDING = (b"", b"\0\0\0", b"\0\0", b"\0")
+_CACHED_HEADERS = 64
+
+
+def _invariant_crc(datagram: bytes, ip_bytes: int) -> int:
+    end = ip_bytes + 13
+    masked = int.from_bytes(datagram[:end], "big") | _VARIANT_FIELDS[ip_bytes]
+    return crc32(datagram[end:], crc32(masked.to_bytes(end, "big"), _SEED))
+
+
+def psn_distance(psn: int, reference: int) -> int:
+    """How far `psn` is ahead of `reference` on the 24-bit circle; negative when it is behind."""
+    return ((psn - reference + 0x800000) & PSN_MASK) - 0x800000
+
+
+def packet_count(length: int, mtu: int) -> int:
+    return -(-length // mtu) or 1
+
+
+def ip_address(gid: bytes) -> bytes:
+    return gid[12:] if gid.startswith(IPV4_MAPPED) else gid
+
+
+def gid_of(address: bytes) -> bytes:
+    return IPV4_MAPPED + address if len(address) == 4 else address
+
+
+def is_multicast(address: bytes) -> bool:
+    return address[0] >> 4 == 0xE if len(address) == 4 else address[0] == 0xFF
+
+
+def datagram_source_port(qpn: int) -> int:
+    """The UDP source port of a UD queue pair: the kernel's multiplicative hash of its number."""
+    return 0xC000 + ((qpn * 0x61C88647 & 0xFFFFFFFF) >> 18)
+
+
+def connected_source_port(qpn: int, remote_qpn: int) -> int:
+    """The UDP source port of a connection, which both ends derive from a flow label made of their numbers."""
+    label = qpn * remote_qpn
+    label ^= label >> 20
+    label = (label ^ label >> 40) & 0xFFFFF
+    return 0xC000 | (label & 0x3FFF) ^ (label >> 14)
+
+
+class Packet:
+    """A datagram whose lengths, opcode and ICRC are right. Its extension headers start at `extension`."""
+
+    __slots__ = (
+        "ack_request",
+        "datagram",
+        "destination",
+        "extension",
+        "opcode",
+        "payload",
+        "pkey",
+        "psn",
+        "qpn",
+        "source",
+    )
+
+    ack_request: int
+    datagram: bytes
+    destination: bytes
+    extension: int
+    opcode: Opcode
+    payload: bytes
+    pkey: int
+    psn: int
+    qpn: int
+    source: bytes
+
+    @property
+    def traffic_class(self) -> int:
+        first, second = self.datagram[:2]
+        return second if len(self.source) == 4 else (first << 4 | second >> 4) & 0xFF
+
+    @property
+    def network_header(self) -> bytes:
+        """The 40 bytes that open a UD receive buffer."""
+        return bytes(20) + self.datagram[:20] if len(self.source) == 4 else self.datagram[:40]
+
+    @property
+    def immediate(self) -> int | None:
+        if not self.opcode.immediate:
+            return None
+        end = self.extension + self.opcode.extension
+        return int.from_bytes(self.datagram[end - 4 : end], "big")
+
+    @property
+    def qkey_and_source_qpn(self) -> tuple[int, int]:
+        qkey, qpn = DETH.unpack_from(self.datagram, self.extension)
+        return qkey, qpn & PSN_MASK
+
+
+def decode(datagram: bytes) -> Packet | None:
+    """The packet in an IP datagram, or None for one that the kernel would drop on sight."""
+    size = len(datagram)
+    ip_bytes = _IP_HEADER_BYTES.get(datagram[0]) if size else None
+    if ip_bytes is None or size < ip_bytes + 24:
+        return None
+    udp_length, code, flags, pkey, qpn, psn = _UDP_AND_BTH.unpack_from(datagram, ip_bytes)
+    opcode = OPCODES.get(code)
+    if opcode is None or flags & 0x0F or udp_length != size - ip_bytes:
+        return None
+    start = ip_bytes + 20 + opcode.extension
+    end = size - 4 - (flags >> 4 & 3)
+    if end < start or _invariant_crc(datagram, ip_bytes) != _RESIDUE:
+        return None
+    packet = Packet()
+    packet.datagram = datagram
+    packet.opcode = opcode
+    packet.pkey = pkey
+    packet.qpn = qpn & PSN_MASK
+    packet.psn = psn & PSN_MASK
+    packet.ack_request = psn & ACK_REQUEST
+    packet.extension = ip_bytes + 20
+    packet.payload = datagram[start:end]
+    if ip_bytes == 20:
+        packet.source, packet.destination = datagram[12:16], datagram[16:20]
+    else:
+        packet.source, packet.destination = datagram[8:24], datagram[24:40]
+    return packet
+
+
+class Route:
+    """Encodes the packets from one queue pair to another. Addresses are 4 or 16 bytes."""
+
+    def __init__(
+        self, source: bytes, destination: bytes, qpn: int, source_port: int, traffic_class: int = 0, hop_limit: int = 64
+    ) -> None:
+        self.source = source
+        self.destination = destination
+        self._qpn = qpn
+        self._source_port = source_port
+        self._traffic_class = traffic_class
+        self._hop_limit = hop_limit
+        self._headers: dict[int, tuple[bytes, int]] = {}
+
+    def encode(self, code: int, psn: int, body: bytes) -> bytes:
+        """`psn` may carry ACK_REQUEST. `body` is the extension headers and the payload."""
+        size = len(body)
+        header, crc = self._headers.get(size << 8 | code) or self._header(code, size)
+        rest = WORD.pack(psn) + body + _PADDING[size & 3]
+        return header + rest + _ICRC.pack(crc32(rest, crc))
+
+    def _header(self, code: int, body_bytes: int) -> tuple[bytes, int]:
+        """Everything before the PSN, and the ICRC so far. Packets of one opcode and size share both."""
+        pad = -body_bytes & 3
+        udp_length = 8 + 12 + body_bytes + pad + 4
+        ip = self._ipv4_header(udp_length) if len(self.source) == 4 else self._ipv6_header(udp_length)
+        qpn_word = (_BECN if code == CNP else 0) << 24 | self._qpn
+        header = ip + struct.pack(
+            ">HHHHBBHI", self._source_port, ROCE_PORT, udp_length, 0, code, pad << 4, 0xFFFF, qpn_word
+        )
+        if len(self._headers) >= _CACHED_HEADERS:
+            self._headers.clear()
+        entry = self._headers[body_bytes << 8 | code] = (header, _invariant_crc(header, len(ip)))
+        return entry
+
+    def _ipv4_header(self, udp_length: int) -> bytes:
+        # A datagram that may not be fragmented can repeat its ID. Zero would invite the kernel to choose another.
+        identification, dont_fragment = self._source_port, 0x4000
+        words = [0x4500 | self._traffic_class, 20 + udp_length, identification, dont_fragment]
+        words += [self._hop_limit << 8 | _UDP, 0, *struct.unpack(">4H", self.source + self.destination)]
+        words[5] = -sum(words) % 0xFFFF
+        return struct.pack(">10H", *words)
+
+    def _ipv6_header(self, udp_length: int) -> bytes:
+        fields = struct.pack(">IHBB", 6 << 28 | self._traffic_class << 20, udp_length, _UDP, self._hop_limit)
+        return fields + self.source + self.destination

@@ -1,0 +1,149 @@
+"""A queue pair's life: made, ready, failed."""
+
+from __future__ import annotations
+
+import errno
+from collections import deque
+from typing import TYPE_CHECKING, Sequence
+
+from ..errors import refusal
+from . import opcodes, work
+from .packets import (
+    MULTICAST_QPN,
+    PSN_MASK,
+    Packet,
+    Route,
+    connected_source_port,
+    datagram_source_port,
+    ip_address,
+    is_multicast,
+)
+from .requester import Requester
+from .responder import Responder
+from .work import Address, Completion, Connection, Domain, ReceiveRequest, SendRequest
+
+if TYPE_CHECKING:
+    from .device import Device
+
+PATH_MTUS = (256, 512, 1024, 2048, 4096)
+#: Packets that one half of a queue pair sends before the others, and the receive path, get their turn.
+_BURST = 64
+_CACHED_ROUTES = 256
+_UNCONNECTED = Connection(Address(bytes(16)), 0, PATH_MTUS[-1])
+_FIELD_LIMITS = {"remote_qpn": PSN_MASK, "timeout": 31, "retry_count": 7, "rnr_retry": 7, "min_rnr_timer": 31}
+
+
+class QueuePair:
+    #: The way to the peer, once an RC or UC queue pair is connected.
+    route: Route
+
+    def __init__(self, device: Device, domain: Domain, number: int, transport: int, depth: int, qkey: int) -> None:
+        self.device = device
+        self.domain = domain
+        self.number = number
+        self.transport = transport
+        self.complete = domain.completions.append
+        self.receives: deque[ReceiveRequest] = deque()
+        self.requester = Requester(self, _UNCONNECTED)
+        self._responder = Responder(self, _UNCONNECTED)
+        self._depth = depth
+        self._qkey = qkey
+        self._ready = False
+        self._failed = False
+        self._routes: dict[tuple[bytes, bytes, int, int], Route] = {}
+
+    def activate(self) -> None:
+        self._leave_init(datagram=True)
+        self._ready = True
+
+    def connect(self, connection: Connection) -> None:
+        self._leave_init(datagram=False)
+        if connection.mtu not in PATH_MTUS:
+            raise refusal(errno.EINVAL, f"{connection.mtu} is not a path MTU")
+        for field, limit in _FIELD_LIMITS.items():
+            if not 0 <= getattr(connection, field) <= limit:
+                raise refusal(errno.EINVAL, f"{field} is not from 0 to {limit}")
+        address = connection.address
+        source, destination = self.device.source_address(address.source_gid_index), ip_address(address.gid)
+        if source is None or len(source) != len(destination) or not 0 <= address.traffic_class <= 255:
+            raise refusal(errno.EINVAL, f"GID {address.source_gid_index} cannot reach that address")
+        port = connected_source_port(self.number, connection.remote_qpn)
+        self.route = Route(source, destination, connection.remote_qpn, port, address.traffic_class)
+        connection = connection._replace(
+            send_psn=connection.send_psn & PSN_MASK, receive_psn=connection.receive_psn & PSN_MASK
+        )
+        self.requester = Requester(self, connection)
+        self._responder = Responder(self, connection)
+        self._ready = True
+        self.device.expect_traffic(self.route)
+
+    def _leave_init(self, datagram: bool) -> None:
+        if self._ready or self._failed:
+            raise refusal(errno.EINVAL, "the queue pair has left INIT")
+        if datagram != (self.transport == opcodes.UD):
+            raise refusal(errno.EINVAL, "UD queue pairs are activated, and the others are connected")
+
+    def post_send(self, requests: Sequence[SendRequest]) -> None:
+        if not self._ready and not self._failed:
+            raise refusal(errno.EINVAL, "the queue pair is not ready to send")
+        if len(self.requester) + len(requests) > self._depth:
+            raise refusal(errno.ENOMEM, "the send queue is full")
+        for request in requests:
+            self.requester.post(request)
+        if self._failed:
+            self.fail()
+        else:
+            self.device.counters.values["send_requests"] += len(requests)
+            self.device.wake(self)
+
+    def post_receive(self, requests: Sequence[ReceiveRequest]) -> None:
+        if len(self.receives) + len(requests) > self._depth:
+            raise refusal(errno.ENOMEM, "the receive queue is full")
+        self.receives.extend(requests)
+        if self._failed:
+            self.fail()
+
+    def fail(self) -> None:
+        """Enter the error state, in which all work completes as flushed."""
+        self._failed = True
+        self.requester.flush()
+        self._responder.flush()
+        while self.receives:
+            self.complete(Completion(self.number, self.receives.popleft().id, True, work.FLUSHED))
+
+    def route_for(self, request: SendRequest) -> Route | None:
+        if self.transport != opcodes.UD:
+            return self.route
+        source, destination = self.device.source_address(request.source_gid_index), ip_address(request.gid)
+        if source is None or len(source) != len(destination):
+            return None
+        forced = self.device.profile.multicast_loopback and is_multicast(destination)
+        qpn = MULTICAST_QPN if forced else request.qpn & PSN_MASK
+        key = (source, destination, qpn, request.traffic_class)
+        if key not in self._routes:
+            if len(self._routes) >= _CACHED_ROUTES:
+                self._routes.clear()
+            self._routes[key] = Route(source, destination, qpn, datagram_source_port(self.number), key[-1])
+        return self._routes[key]
+
+    def accepts(self, packet: Packet) -> bool:
+        """Whether a packet passes the checks of type, state, address and keys that come before counting."""
+        if not self._ready or packet.pkey & 0x7FFF != 0x7FFF or packet.opcode.transport != self.transport:
+            return False
+        if self.transport == opcodes.UD:
+            return packet.qkey_and_source_qpn[0] == self._qkey
+        return packet.source == self.route.destination and packet.destination == self.route.source
+
+    def receive(self, packet: Packet) -> None:
+        if packet.opcode.is_request:
+            if not self._failed:
+                self._responder.receive(packet)
+            return
+        self.device.counters.values["ack_deferred"] += 1
+        if not self._failed:
+            self.requester.receive(packet)
+            self.device.wake(self)
+
+    def send(self) -> bool:
+        """Send a burst from each half. Return whether either has more that waits for no answer."""
+        return self._responder.send(_BURST) | self.requester.send(_BURST)

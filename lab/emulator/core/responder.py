@@ -1,0 +1,306 @@
+"""The receiving half of a queue pair: check each request's order and rights, carry it out, and answer."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import opcodes, work
+from .packets import ATOMIC_ETH, PSN_MASK, RETH, WORD, Packet, packet_count, psn_distance
+from .work import Buffer, Completion, Connection, ReceiveRequest
+
+if TYPE_CHECKING:
+    from .queue_pair import QueuePair
+
+_REMEMBERED_FETCHES = 128
+_BACKLOG_PACKETS = 1024
+_RECEIVE_STATUS = {
+    opcodes.NAK_INVALID_REQUEST: work.REMOTE_INVALID_REQUEST,
+    opcodes.NAK_ACCESS: work.REMOTE_ACCESS_ERROR,
+    opcodes.NAK_OPERATION: work.LOCAL_OPERATION_ERROR,
+}
+
+
+class _Refused(Exception):
+    """A request cannot be carried out. `syndrome` is what RC answers."""
+
+    def __init__(self, syndrome: int) -> None:
+        self.syndrome = syndrome
+
+
+class _Fetch(NamedTuple):
+    """A READ or an atomic that was served, kept in case its answer is lost. `original` is an atomic's."""
+
+    first_psn: int
+    packets: int
+    address: int
+    key: int
+    length: int
+    original: int | None = None
+
+
+class _Span:
+    """What is left of a range of memory that is being filled or read."""
+
+    __slots__ = ("buffer", "end", "offset", "start")
+
+    def __init__(self, buffer: Buffer, offset: int, length: int) -> None:
+        self.buffer = buffer
+        self.start = self.offset = offset
+        self.end = offset + length
+
+
+class Responder:
+    def __init__(self, queue_pair: QueuePair, connection: Connection) -> None:
+        self._qp = queue_pair
+        self._device = queue_pair.device
+        self._counts = queue_pair.device.counters.values
+        self._reliable = queue_pair.transport == opcodes.RC
+        self._mtu = connection.mtu
+        self._rnr_syndrome = opcodes.RNR_NAK | connection.min_rnr_timer
+        self._expected_psn = connection.receive_psn
+        self._last_acknowledged = (connection.receive_psn - 1) & PSN_MASK
+        self._messages = 0
+        self._gap_reported = False
+        self._skipping = False  # the rest of a broken UC message
+        self._unfinished: int | None = None  # SEND or WRITE, between a message's first and last packets
+        self._holds_receive = False
+        self._target = _Span(bytearray(), 0, 0)
+        self._fetches: deque[_Fetch] = deque(maxlen=_REMEMBERED_FETCHES)
+        self._reply: _Span | None = None
+        self._reply_psn = 0
+        self._reply_opens = False
+        # Answers leave in order, so requests wait here while a READ is being answered.
+        self._backlog: deque[Packet] = deque()
+
+    def flush(self) -> None:
+        self._reply = None
+        self._backlog.clear()
+
+    def receive(self, packet: Packet) -> None:
+        if self._reply is not None:
+            if len(self._backlog) < _BACKLOG_PACKETS:
+                self._backlog.append(packet)
+            return
+        try:
+            if self._qp.transport == opcodes.UD:
+                self._take_datagram(packet)
+            elif self._is_next_reliable(packet) if self._reliable else self._is_next_unreliable(packet):
+                self._execute(packet)
+        except _Refused as refused:
+            self._refuse(packet, refused.syndrome)
+
+    # Order
+
+    def _is_next_reliable(self, packet: Packet) -> bool:
+        if packet.psn == self._expected_psn:
+            self._gap_reported = False
+            if self._unfinished != (None if packet.opcode.first else packet.opcode.kind):
+                raise _Refused(opcodes.NAK_INVALID_REQUEST)
+            return True
+        if psn_distance(packet.psn, self._expected_psn) < 0:
+            self._counts["duplicate_request"] += 1
+            self._answer_again(packet)
+        elif not self._gap_reported:
+            self._gap_reported = True
+            self._counts["out_of_seq_request"] += 1
+            self._answer(opcodes.NAK_SEQUENCE, self._expected_psn)
+        return False
+
+    def _is_next_unreliable(self, packet: Packet) -> bool:
+        opcode = packet.opcode
+        if self._skipping or packet.psn != self._expected_psn:
+            self._skipping = not opcode.first
+            if self._skipping:
+                return False
+        if self._unfinished == (None if opcode.first else opcode.kind):
+            return True
+        if self._unfinished is None:
+            self._skipping = True
+        elif self._holds_receive:
+            # rxe drops the message that follows a broken one too. After a broken WRITE it never recovers.
+            self._unfinished = None
+        return False
+
+    def _answer_again(self, packet: Packet) -> None:
+        kind = packet.opcode.kind
+        if kind not in (opcodes.READ, opcodes.ATOMIC):
+            self._answer(opcodes.ACK_UNLIMITED, self._last_acknowledged)
+            return
+        fetch = next((old for old in self._fetches if (packet.psn - old.first_psn) & PSN_MASK < old.packets), None)
+        if fetch is None:
+            return
+        if kind == opcodes.ATOMIC and fetch.original is not None:
+            self._answer_atomic(packet.psn, fetch.original)
+        elif kind == opcodes.READ and fetch.original is None:
+            address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
+            if key == fetch.key and fetch.address <= address <= fetch.address + fetch.length - length:
+                self._start_reply(self._remote_span(address, key, length), packet.psn, packet.psn == fetch.first_psn)
+
+    # Requests
+
+    def _execute(self, packet: Packet) -> None:
+        opcode = packet.opcode
+        kind = opcode.kind
+        if kind == opcodes.SEND:
+            self._take_send(packet)
+        elif kind == opcodes.WRITE:
+            self._take_write(packet)
+        else:
+            self._take_fetch(packet)
+            return
+        self._last_acknowledged = packet.psn
+        self._expected_psn = (packet.psn + 1) & PSN_MASK
+        self._unfinished = None if opcode.last else kind
+        if opcode.last:
+            self._messages += 1
+            if kind == opcodes.SEND or opcode.immediate:
+                self._complete(packet, self._target.offset - self._target.start)
+        if packet.ack_request and self._reliable:
+            self._answer(opcodes.ACK_UNLIMITED, packet.psn)
+
+    def _take_send(self, packet: Packet) -> None:
+        if packet.opcode.first:
+            self._target = self._receive_span()
+        self._store(packet)
+
+    def _take_write(self, packet: Packet) -> None:
+        if packet.opcode.immediate:
+            self._next_receive()
+        if packet.opcode.first:
+            self._target = self._remote_span(*RETH.unpack_from(packet.datagram, packet.extension))
+        if len(packet.payload) != min(self._mtu, self._target.end - self._target.offset):
+            raise _Refused(opcodes.NAK_INVALID_REQUEST)
+        self._store(packet)
+
+    def _store(self, packet: Packet) -> None:
+        target, opcode, size = self._target, packet.opcode, len(packet.payload)
+        end = target.offset + size
+        may_be_short = opcode.last and (size or opcode.first)
+        if end > target.end or not (size == self._mtu or (size < self._mtu and may_be_short)):
+            raise _Refused(opcodes.NAK_INVALID_REQUEST)
+        target.buffer[target.offset : end] = packet.payload
+        target.offset = end
+
+    def _take_datagram(self, packet: Packet) -> None:
+        target = self._receive_span()
+        data = packet.network_header + packet.payload
+        if len(data) <= target.end - target.start:
+            target.buffer[target.start : target.start + len(data)] = data
+            self._complete(packet, len(data), packet.qkey_and_source_qpn[1])
+
+    def _take_fetch(self, packet: Packet) -> None:
+        if packet.opcode.kind == opcodes.READ:
+            address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
+            self._start_reply(self._remote_span(address, key, length), packet.psn, opens=True)
+            fetch = _Fetch(packet.psn, packet_count(length, self._mtu), address, key, length)
+        elif packet.opcode.kind == opcodes.ATOMIC:
+            fetch = self._do_atomic(packet)
+        else:
+            raise _Refused(opcodes.NAK_INVALID_REQUEST)
+        self._fetches.append(fetch)
+        self._messages += 1
+        self._expected_psn = (packet.psn + fetch.packets) & PSN_MASK
+        if fetch.original is not None:
+            self._last_acknowledged = packet.psn
+            self._answer_atomic(packet.psn, fetch.original)
+
+    def _do_atomic(self, packet: Packet) -> _Fetch:
+        address, key, operand, compare = ATOMIC_ETH.unpack_from(packet.datagram, packet.extension)
+        span = self._remote_span(address, key, 8)
+        if address % 8:
+            raise _Refused(opcodes.NAK_INVALID_REQUEST)
+        (original,) = work.NATIVE_U64.unpack_from(span.buffer, span.start)
+        if packet.opcode.code == opcodes.FETCH_ADD:
+            work.NATIVE_U64.pack_into(span.buffer, span.start, (original + operand) % 2**64)
+        elif original == compare:
+            work.NATIVE_U64.pack_into(span.buffer, span.start, operand)
+        return _Fetch(packet.psn, 1, address, key, 8, original)
+
+    def _next_receive(self) -> ReceiveRequest:
+        if not self._qp.receives:
+            raise _Refused(self._rnr_syndrome)
+        self._holds_receive = True
+        return self._qp.receives[0]
+
+    def _receive_span(self) -> _Span:
+        request = self._next_receive()
+        buffer = self._qp.domain.local(request.key, request.offset, request.length)
+        if buffer is None:
+            raise _Refused(opcodes.NAK_OPERATION)
+        return _Span(buffer, request.offset, request.length)
+
+    def _remote_span(self, address: int, key: int, length: int) -> _Span:
+        if length > work.LARGEST_MESSAGE:
+            raise _Refused(opcodes.NAK_INVALID_REQUEST)
+        place = self._qp.domain.remote(key, address, length)
+        if place is None:
+            raise _Refused(opcodes.NAK_ACCESS)
+        return _Span(*place, length)
+
+    def _complete(self, packet: Packet, length: int, source_qpn: int = 0) -> None:
+        qp, immediate = self._qp, packet.immediate
+        self._holds_receive = False
+        self._counts["rdma_recvs"] += 1
+        details = (length, immediate is not None, immediate or 0, source_qpn)
+        qp.complete(Completion(qp.number, qp.receives.popleft().id, True, work.SUCCESS, *details))
+
+    def _refuse(self, packet: Packet, syndrome: int) -> None:
+        qp = self._qp
+        if self._reliable:
+            self._answer(syndrome, packet.psn)
+        elif syndrome != opcodes.NAK_OPERATION:
+            self._skipping = True
+            return
+        if syndrome == self._rnr_syndrome:
+            self._counts["send_rnr_err"] += 1
+            return
+        if self._holds_receive:
+            qp.complete(Completion(qp.number, qp.receives.popleft().id, True, _RECEIVE_STATUS[syndrome]))
+        qp.fail()
+
+    # Answers
+
+    def _aeth(self, syndrome: int) -> bytes:
+        return WORD.pack(syndrome << 24 | self._messages & PSN_MASK)
+
+    def _answer(self, syndrome: int, psn: int, code: int = opcodes.ACKNOWLEDGE, more: bytes = b"") -> None:
+        route = self._qp.route
+        self._device.transmit(route, [route.encode(code, psn, self._aeth(syndrome) + more)])
+
+    def _answer_atomic(self, psn: int, original: int) -> None:
+        self._answer(opcodes.ACK_UNLIMITED, psn, opcodes.ATOMIC_ACKNOWLEDGE, original.to_bytes(8, "big"))
+
+    def _start_reply(self, span: _Span, psn: int, opens: bool) -> None:
+        self._reply, self._reply_psn, self._reply_opens = span, psn, opens
+        self._device.wake(self._qp)
+
+    def send(self, budget: int) -> bool:
+        """Send up to `budget` packets of READ responses. Return whether more are waiting."""
+        while self._reply is not None and budget > 0:
+            reply, route = self._reply, self._qp.route
+            left = reply.end - reply.offset
+            remaining = packet_count(left, self._mtu)
+            count = min(budget, remaining, self._device.room(route, min(left, self._mtu)))
+            if not count:
+                break
+            budget -= count
+            packets = [self._reply_packet(reply) for _ in range(count)]
+            if not self._device.transmit(route, packets) or count == remaining:
+                self._reply = None
+                while self._backlog and self._reply is None:
+                    self.receive(self._backlog.popleft())
+        return self._reply is not None
+
+    def _reply_packet(self, reply: _Span) -> bytes:
+        end = min(reply.offset + self._mtu, reply.end)
+        body = bytes(reply.buffer[reply.offset : end])
+        if end == reply.end:
+            code = opcodes.READ_ONLY if self._reply_opens else opcodes.READ_LAST
+        else:
+            code = opcodes.READ_FIRST if self._reply_opens else opcodes.READ_MIDDLE
+        if code != opcodes.READ_MIDDLE:
+            body = self._aeth(opcodes.ACK_UNLIMITED) + body
+        psn = self._reply_psn
+        reply.offset, self._reply_psn, self._reply_opens = end, (psn + 1) & PSN_MASK, False
+        return self._qp.route.encode(code, psn, body)

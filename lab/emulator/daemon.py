@@ -1,0 +1,224 @@
+"""The daemon: one thread that sleeps until a packet, a client, the netdev or a timer needs the core."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import select
+import signal
+import socket
+import time
+from functools import partial
+from typing import Any, Callable
+
+from .callers import CAP_NET_ADMIN, Caller
+from .core.device import Device
+from .memory import SharedMemory
+from .netdev import Netdev
+from .profiles import PROFILES
+from .rdma_netlink import Identity, RdmaNetlink
+from .runtime import RunDirectory
+from .session import Session
+from .settings import LIMITS, Settings
+from .sysfs import Tree
+from .wire import Wire
+
+_PACKETS_PER_TURN = 256
+_NETLINK_BYTES = 1 << 15
+
+
+class Daemon:
+    """Making one publishes the device. The caller holds the run directory's lock, and tidies it afterwards."""
+
+    def __init__(self, settings: Settings, run: RunDirectory, sha256: str | None, receive_buffer: int) -> None:
+        profile = PROFILES[settings.profile]
+        self._settings, self._sha256 = settings, sha256
+        self._netdev = Netdev(settings.netdev)
+        self._wire = Wire(settings.netdev, self._netdev.index, not profile.multicast_loopback, receive_buffer)
+        self.device = Device(profile, self._wire, settings.counter_names)
+        self.memory = SharedMemory()
+        state = self._netdev.state
+        self.device.set_link(state.up, state.carrier, state.mtu)
+        self.device.set_gids(self._netdev.gids)
+        self._apply_limits()
+        self._poller = select.epoll()
+        self._handlers: dict[int, Callable[[], None]] = {}
+        self._sessions: dict[Session, bool] = {}  # whether each waits for room to write
+        self._running = True
+        self._spare_descriptor = os.open(os.devnull, os.O_RDONLY)
+        self._watch_sockets(run)
+        self._tree = Tree(settings.sysfs, settings.device, self.device, self._netdev, run)
+        self._netlink = RdmaNetlink(self.device, Identity(run.next_device_index(), settings.device, self._tree.guid))
+
+    def _watch_sockets(self, run: RunDirectory) -> None:
+        wire = self._wire
+        for sock in wire.data_sockets:
+            self._watch(sock, partial(wire.read, sock, self.device.receive, _PACKETS_PER_TURN))
+        for sock in wire.pacing_sockets:
+            self._watch(sock, partial(wire.read_pacing, sock, self.device.receive))
+        self._watch(self._netdev.events, self._follow_netdev)
+        verbs = run.listen(run.verbs_socket, socket.SOCK_STREAM)
+        self._watch(verbs, partial(self._accept, verbs, self._open_session))
+        netlink = run.listen(run.netlink_socket, socket.SOCK_SEQPACKET)
+        self._watch(netlink, partial(self._accept, netlink, self._open_netlink))
+        self._signals = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        self._watch(self._signals[0], self.stop)
+        signal.set_wakeup_fd(self._signals[1].fileno())
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+
+    def _watch(self, sock: socket.socket, handler: Callable[[], None]) -> None:
+        self._handlers[sock.fileno()] = handler
+        self._poller.register(sock, select.EPOLLIN)
+
+    def _unwatch(self, sock: socket.socket) -> None:
+        del self._handlers[sock.fileno()]
+        self._poller.unregister(sock)
+
+    # The loop
+
+    def serve(self) -> None:
+        timeout: float | None = 0
+        while self._running:
+            events = self._poller.poll(timeout)
+            self.device.now = self._wire.pacer.now = time.monotonic()
+            if not events and timeout:
+                # A timer is due. An answer that came while the daemon was off the CPU is not late.
+                events = self._poller.poll(0)
+            for descriptor, _ in events:
+                if descriptor in self._handlers:
+                    self._handlers[descriptor]()
+            timeout = self._finish_turn(bool(events))
+
+    def _finish_turn(self, had_events: bool) -> float | None:
+        """Send what is ready, and return how long to sleep."""
+        counts = self.device.counters.values
+        before = self.device.activity
+        busy = self.device.work()
+        self._wire.send_questions()
+        self._write_sessions()
+        self.memory.trim(counts["sent_bytes"] + counts["rcvd_bytes"])
+        if had_events or self.device.activity != before:
+            self._tree.counters_may_have_moved()
+        now = time.monotonic()
+        deadlines = (self._tree.renew(now), self.device.deadline(now), self._wire.pacer.deadline())
+        due = min((deadline for deadline in deadlines if deadline is not None), default=None)
+        if busy:
+            return 0
+        return None if due is None else max(due - now, 0)
+
+    def _follow_netdev(self) -> None:
+        states = self._netdev.read_events()
+        if states is not None:
+            for state in states:
+                self.device.set_link(state.up, state.carrier, state.mtu)
+            self.device.set_gids(self._netdev.gids)
+            self._tree.publish_counters(time.monotonic())
+            self._tree.publish_link()
+
+    # Clients
+
+    def _accept(self, listener: socket.socket, start: Callable[[socket.socket], None]) -> None:
+        try:
+            connection, _ = listener.accept()
+        except OSError as error:
+            if error.errno in (errno.EMFILE, errno.ENFILE):
+                self._turn_away(listener)
+            return
+        connection.setblocking(False)
+        start(connection)
+
+    def _turn_away(self, listener: socket.socket) -> None:
+        """With no descriptor left, use the spare one to hang up on a client that would keep the loop spinning."""
+        os.close(self._spare_descriptor)
+        with contextlib.suppress(OSError):
+            listener.accept()[0].close()
+        self._spare_descriptor = os.open(os.devnull, os.O_RDONLY)
+
+    def _open_session(self, connection: socket.socket) -> None:
+        session = Session(self, connection)
+        self._sessions[session] = False
+        self._watch(connection, partial(self._read_session, session))
+
+    def _read_session(self, session: Session) -> None:
+        if not session.read():
+            self._close_session(session)
+
+    def _write_sessions(self) -> None:
+        for session, was_waiting in list(self._sessions.items()):
+            waiting = session.write()
+            if waiting is None:
+                self._close_session(session)
+            elif waiting != was_waiting:
+                self._sessions[session] = waiting
+                self._poller.modify(session.connection, select.EPOLLIN | (select.EPOLLOUT if waiting else 0))
+
+    def _close_session(self, session: Session) -> None:
+        self._unwatch(session.connection)
+        del self._sessions[session]
+        session.close()
+
+    def _open_netlink(self, connection: socket.socket) -> None:
+        self._watch(connection, partial(self._read_netlink, connection, Caller(connection)))
+
+    def _read_netlink(self, connection: socket.socket, caller: Caller) -> None:
+        try:
+            request = connection.recv(_NETLINK_BYTES)
+            # Netlink reads bypass the cache, so they count every packet that has arrived.
+            self.drain()
+            for reply in self._netlink.answer(request, caller.pid, caller.has(CAP_NET_ADMIN)):
+                connection.send(reply)
+        except OSError:
+            request = b""
+        if not request:
+            self._unwatch(connection)
+            connection.close()
+
+    # What sessions ask for
+
+    def drain(self) -> None:
+        """Take in every packet that has reached the node."""
+        self._wire.drain(self.device.receive)
+        self.device.take_looped()
+
+    def catch_up(self) -> None:
+        """Bring the port and its files up to this moment, however long the daemon has been off the CPU."""
+        self._follow_netdev()
+        self.drain()
+        self._tree.publish_counters(time.monotonic())
+
+    def status(self) -> dict[str, object]:
+        return {"running": True, "pid": os.getpid(), "sha256": self._sha256, "settings": self._settings._asdict()}
+
+    def stop(self) -> None:
+        self._running = False
+
+    def inject(self, fault: str) -> None:
+        self.drain()
+        self.device.inject(fault)
+        self.catch_up()
+
+    def heal(self) -> None:
+        self.drain()
+        self.device.heal()
+        self.catch_up()
+
+    def configure(self, **limits: Any) -> None:
+        if self.device.profile.driver != "erdma":
+            raise OSError(errno.EOPNOTSUPP, f"{self._settings.profile} has no limiters to configure; erdma has")
+        for name, value in limits.items():
+            valid = (
+                value in ("enabled", "disabled") if name == "port" else isinstance(value, int) and 0 <= value < 2**63
+            )
+            if name not in LIMITS or not valid:
+                raise OSError(errno.EINVAL, f"{name} cannot be set to {value!r}")
+        self.drain()
+        self._settings = self._settings._replace(**limits)
+        self._apply_limits()
+
+    def _apply_limits(self) -> None:
+        settings = self._settings
+        enabled = settings.port == "enabled"
+        self.device.transmit_gate.configure(enabled, settings.tx_pps, settings.tx_bps)
+        self.device.receive_gate.configure(enabled, settings.rx_pps, settings.rx_bps)

@@ -1,0 +1,171 @@
+"""Publish the device as the folder of plain files that the kernel would show under /sys/class/infiniband."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from typing import Mapping
+
+from .core.device import Device
+from .core.work import KERNEL_TICK
+from .errors import EmulatorError
+from .netdev import GID_TABLE_SIZE, Netdev
+from .runtime import RunDirectory, remove_device_folder
+
+_PORT = "ports/1/"
+_LIFESPAN = _PORT + "hw_counters/lifespan"
+_DEFAULT_LIFESPAN_MS, _LONGEST_LIFESPAN_MS = 12, 10000
+_TICK_MS = round(KERNEL_TICK * 1000)
+#: The kernel does not cache `counters/`, so those files are renewed as often as is cheap.
+_PMA_SECONDS = 0.012
+_FIXED_FILES = {
+    "node_type": "1: CA",
+    _PORT + "cap_mask": "0x00010000",
+    _PORT + "lid": "0x0",
+    _PORT + "lid_mask_count": "0",
+    _PORT + "link_layer": "Ethernet",
+    _PORT + "pkeys/0": "0xffff",
+    _PORT + "rate": "2.5 Gb/sec (1X SDR)",
+    _PORT + "sm_lid": "0x0",
+    _PORT + "sm_sl": "0",
+    _LIFESPAN: str(_DEFAULT_LIFESPAN_MS),
+}
+
+
+def _file_that_fails() -> str:
+    """A plain file cannot fail a read, so one that must is a link to a kernel file that does: EINVAL, or EIO."""
+    speed = "/sys/devices/virtual/net/lo/speed"
+    return speed if os.path.exists(speed) else "/proc/self/mem"
+
+
+def _grouped(value: bytes) -> str:
+    return value.hex(":", 2)
+
+
+class Tree:
+    def __init__(self, root: str, name: str, device: Device, netdev: Netdev, run: RunDirectory) -> None:
+        self._path = os.path.join(root, name)
+        self._device, self._netdev = device, netdev
+        self._failing_file = _file_that_fails()
+        self._published: dict[str, str | None] = {}
+        self._hardware_at = self._pma_at = float("-inf")
+        self._hardware_due: float | None = None
+        self._pma_due: float | None = None
+        self._lifespan_ms = _DEFAULT_LIFESPAN_MS
+        self.guid = netdev.state.guid
+        if not os.path.isdir(root) or not os.access(root, os.W_OK):
+            raise EmulatorError(f"{root} is not a writable folder: mount a tmpfs there, or give another with --sysfs")
+        if not remove_device_folder(self._path):
+            raise EmulatorError(f"{self._path} exists and is not an emulated device: give another name with --device")
+        run.record_device(self._path)
+        # The device appears all at once.
+        self._folder = os.path.join(root, f".{name}.new")
+        os.makedirs(os.path.join(self._folder, "emulator"), exist_ok=True)
+        try:
+            self._write(self._identity(name, run))
+            self.publish_link()
+            self.publish_counters(0.0)
+            os.rename(self._folder, self._path)
+        except OSError:
+            remove_device_folder(self._folder)
+            raise
+        self._folder = self._path
+
+    def _identity(self, name: str, run: RunDirectory) -> dict[str, str]:
+        return {
+            **_FIXED_FILES,
+            "fw_ver": "",
+            "node_desc": f"{socket.gethostname().partition('.')[0]} {name}",
+            "node_guid": _grouped(self.guid),
+            "sys_image_guid": _grouped(self.guid),
+            "uevent": f"NAME={name}",
+            "emulator/profile": self._device.profile.name,
+            "emulator/socket": run.verbs_socket,
+            "emulator/netlink": run.netlink_socket,
+        }
+
+    def publish_link(self) -> None:
+        state, active = self._netdev.state, self._device.active
+        physical = "5: LinkUp" if active else "2: Polling" if state.up else "3: Disabled"
+        files: dict[str, str | None] = {
+            _PORT + "state": "4: ACTIVE" if active else "1: DOWN",
+            _PORT + "phys_state": physical,
+        }
+        if self._device.profile.driver == "rxe":
+            files["parent"] = state.name
+        for index in range(GID_TABLE_SIZE):
+            gid = self._netdev.gids.get(index)
+            files[f"{_PORT}gid_attrs/ndevs/{index}"] = state.name if gid else None
+            files[f"{_PORT}gid_attrs/types/{index}"] = "RoCE v2" if gid else None
+            files[f"{_PORT}gids/{index}"] = _grouped(gid or bytes(16))
+        self._write(files)
+
+    def publish_counters(self, now: float) -> None:
+        self._publish_hardware(now)
+        self._publish_pma(now)
+
+    def counters_may_have_moved(self) -> None:
+        """Arrange for `renew` to publish once the files have lived their time."""
+        if self._hardware_due is None:
+            self._hardware_due = self._hardware_at + max(self._lifespan(), _TICK_MS) / 1000
+        if self._pma_due is None:
+            self._pma_due = self._pma_at + _PMA_SECONDS
+
+    def renew(self, now: float) -> float | None:
+        """Publish what is due, and return when more will be."""
+        if self._hardware_due is not None and now >= self._hardware_due:
+            self._publish_hardware(now)
+        if self._pma_due is not None and now >= self._pma_due:
+            self._publish_pma(now)
+        return min((due for due in (self._hardware_due, self._pma_due) if due is not None), default=None)
+
+    def _publish_hardware(self, now: float) -> None:
+        values: dict[str, str | None]
+        try:
+            values = {name: str(value) for name, value in self._device.hardware_counters().items()}
+        except OSError:
+            values = dict.fromkeys(self._device.counter_names)
+        self._write({f"{_PORT}hw_counters/{name}": text for name, text in values.items()})
+        self._hardware_at, self._hardware_due = now, None
+
+    def _publish_pma(self, now: float) -> None:
+        if self._device.profile.pma:
+            counters = self._device.agent.port_counters()
+            self._write({f"{_PORT}counters/{name}": str(value) for name, value in counters.items()})
+        self._pma_at, self._pma_due = now, None
+
+    def _lifespan(self) -> int:
+        """Take up a value that someone has written, rounded up to ticks. One that the kernel refuses is undone."""
+        with open(os.path.join(self._folder, _LIFESPAN), "rb") as file:
+            text = file.read(32).strip()
+        if text.isdigit() and int(text) <= _LONGEST_LIFESPAN_MS:
+            self._lifespan_ms = -(-int(text) // _TICK_MS) * _TICK_MS
+        # An empty file is one that is being written.
+        if text and text != b"%d" % self._lifespan_ms:
+            self._replace(_LIFESPAN, str(self._lifespan_ms))
+        return self._lifespan_ms
+
+    def _write(self, files: Mapping[str, str | None]) -> None:
+        """Bring files up to date. None stands for one whose read fails."""
+        for name, text in files.items():
+            if name not in self._published:
+                os.makedirs(os.path.dirname(os.path.join(self._folder, name)), exist_ok=True)
+            elif self._published[name] == text:
+                continue
+            self._replace(name, text)
+            self._published[name] = text
+
+    def _replace(self, name: str, text: str | None) -> None:
+        draft = os.path.join(self._folder, "emulator", ".draft")
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+        if text is None:
+            os.symlink(self._failing_file, draft)
+        else:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644 if name == _LIFESPAN else 0o444)
+            try:
+                os.write(descriptor, os.fsencode(text) + b"\n")
+            finally:
+                os.close(descriptor)
+        os.rename(draft, os.path.join(self._folder, name))
