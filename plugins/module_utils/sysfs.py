@@ -15,7 +15,7 @@ from .emulated import emulator_profile
 COUNTER_FOLDERS = ("counters", "counters_ext", "hw_counters")
 
 _PAGE = 4096
-_PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_PCI_ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 _RATE = re.compile(r"(\d+(?:\.\d+)?) *Gb", re.IGNORECASE)
 _IPV4_PREFIX = "0000:0000:0000:0000:0000:ffff:"
 _EMPTY_GIDS = ("0000:" * 7 + "0000", "fe80:" + "0000:" * 6 + "0000")
@@ -169,27 +169,31 @@ def _link_name(path: str) -> str | None:
         return None
 
 
-def _bus_identity(device_path: str) -> dict[str, Any]:
+def read_bus_identity(name: str, root: str = "/sys") -> dict[str, Any]:
+    """What the bus says of a device. The RDMA driver is not asked anything."""
+    path = _device_path(name, root) + "/device"
     # A copied tree often keeps the uevent file and loses the links.
-    lines = (read_attribute(device_path, "device/uevent") or "").splitlines()
-    uevent = dict(line.partition("=")[::2] for line in lines)
-    address = _link_name(device_path + "/device") or uevent.get("PCI_SLOT_NAME") or ""
+    uevent = dict(line.partition("=")[::2] for line in (read_attribute(path, "uevent") or "").splitlines())
+    address = uevent.get("PCI_SLOT_NAME") or _link_name(path) or ""
     return {
-        "driver": _link_name(device_path + "/device/driver") or uevent.get("DRIVER"),
-        "pci": address if _PCI_ADDRESS.fullmatch(address) else None,
+        "driver": _link_name(path + "/driver") or uevent.get("DRIVER"),
+        "pci": address if re.fullmatch(_PCI_ADDRESS, address) else None,
+        "virtual_function": os.path.lexists(path + "/physfn"),
     }
 
 
-def is_virtual_function(name: str, root: str = "/sys") -> bool:
-    """Looks only at a link, so the driver is not asked anything."""
-    return os.path.lexists(_device_path(name, root) + "/device/physfn")
+def list_netdevs(name: str, root: str = "/sys") -> list[str]:
+    """The interfaces on the device's bus device, or a software device's parent."""
+    path = _device_path(name, root)
+    parent = read_attribute(path, "parent")
+    return [parent] if parent else _entries(path + "/device/net")
 
 
 def read_device(name: str, root: str = "/sys", counters: bool = True) -> dict[str, Any]:
     """A device's identity and ports as plain JSON. `rate` is in Gb/s, and `driver` is the bus driver's name."""
     path = _device_path(name, root)
     device: dict[str, Any] = {key: read_attribute(path, file) for key, file in _IDENTITY_FILES.items()}
-    device.update(_bus_identity(path), virtual_function=is_virtual_function(name, root))
+    device.update(read_bus_identity(name, root))
     device["node_type"] = _label(read_attribute(path, "node_type"))
     device["emulated"] = emulator_profile(name, root)
     device["ports"] = {port: _read_port(path, port, root, device["parent"]) for port in _numbered(path + "/ports")}

@@ -1,0 +1,29 @@
+---
+# A host that fails here stays in the play, and the next task reports it as unknown.
+- name: Read the RDMA devices
+  rdmacheck.fabric.rdma_snapshot:
+    include: "{{ rdmacheck_audit_include }}"
+    exclude: "{{ rdmacheck_audit_exclude }}"
+    pause_counters: "{{ rdmacheck_audit_pause_counters }}"
+    sysfs_root: "{{ rdmacheck_audit_sysfs_root }}"
+    timeout: "{{ rdmacheck_audit_timeout }}"
+    as_json: true
+  register: rdmacheck_audit_reading
+  ignore_errors: true
+  ignore_unreachable: true
+  vars:
+    # An inventory may ask for root on behalf of other roles; an audit has no use for it.
+    ansible_become: false
+    ansible_pipelining: true
+
+- name: Join the readings into a snapshot # noqa: run-once[task]
+  rdmacheck.fabric.rdma_audit:
+    registered: rdmacheck_audit_reading
+    snapshot: "{{ rdmacheck_audit_snapshot }}"
+    baseline: "{{ rdmacheck_audit_baseline }}"
+    policy: "{{ rdmacheck_audit_policy or [] }}"
+    results: "{{ rdmacheck_audit_results }}"
+    judge: "{{ rdmacheck_audit_judge }}"
+    strict: "{{ rdmacheck_audit_strict }}"
+  register: rdmacheck_audit
+  run_once: true

@@ -1,0 +1,102 @@
+"""What the action plugins `rdma_snapshot` and `rdma_audit` do on the controller."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rdmacheck.audit.collect import Collection
+from rdmacheck.audit.deadline import worker_deadline
+from rdmacheck.audit.folding import describe
+from rdmacheck.audit.judge import audit
+from rdmacheck.audit.policy import load_policy
+from rdmacheck.audit.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
+from rdmacheck.audit.storage import load_snapshot, save_snapshot
+from rdmacheck.bridge import UnreachableError, call_node
+from rdmacheck.bundle import packed_sources
+from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.files import write_atomically
+from rdmacheck.results import Result, Verdict, overall, results_document
+
+packed_sources("snapshot")
+
+
+def read_host(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    arguments = {**options, "as_json": False}
+    try:
+        # Refuses bad options before any connection is made.
+        Collection(tuple(options["include"]), tuple(options["exclude"]), timeout=options["timeout"])
+        with worker_deadline(options["timeout"]):
+            answer = call_node(action, task_vars, "snapshot:collect", "rdmacheck.fabric.rdma_snapshot", arguments)
+    except (UnreachableError, TimeoutError) as error:
+        return {"unreachable": True, "msg": str(error)}
+    except RdmacheckError as error:
+        return {"failed": True, "msg": str(error)}
+    return {"changed": False, "host": json.dumps(answer["host"]) if options["as_json"] else answer["host"]}
+
+
+def _plain(value: Any) -> Any:
+    """Without Ansible's tags and lazy containers."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return json.loads(json.dumps(value, default=str))
+
+
+def _host(variables: Mapping[str, Any], registered: str) -> Host:
+    result = variables.get(registered) or {}
+    record = result.get("host")
+    if record is None:
+        host = failed_host(_plain(result.get("msg", "it left the play before it was read")))
+    else:
+        host = host_from_record(json.loads(record) if isinstance(record, str) else _plain(record))
+    host.groups = [group for group in _plain(variables["group_names"]) if group != "ungrouped"]
+    if "rdmacheck_policy" in variables:
+        host.policy = _plain(variables["rdmacheck_policy"])
+    return host
+
+
+def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
+    hostvars = task_vars["hostvars"]
+    hosts = {name: _host(hostvars[name], registered) for name in _plain(task_vars["ansible_play_hosts_all"])}
+    return assemble(hosts, sorted(_plain(list(task_vars["groups"]))), _plain(task_vars.get("ansible_limit")))
+
+
+def _judge(snapshot: Snapshot, options: dict[str, Any]) -> list[Result]:
+    """The baseline is read before the snapshot is saved, since they may be one file."""
+    target = Path(options["snapshot"]) if options["snapshot"] else None
+    try:
+        baseline = load_snapshot(Path(options["baseline"])) if options["baseline"] else None
+        results = audit(snapshot, baseline, load_policy(*map(Path, options["policy"])))
+    except InputError:
+        # Keep the evidence, but not at the price of a baseline that has not been used.
+        if target and not (options["baseline"] and Path(options["baseline"]).resolve() == target.resolve()):
+            save_snapshot(snapshot, target)
+        raise
+    if target:
+        save_snapshot(snapshot, target)
+    if options["results"]:
+        write_atomically(Path(options["results"]), json.dumps(results_document(results)) + "\n")
+    return results
+
+
+def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    try:
+        snapshot = _gather(task_vars, options["registered"])
+        if not options["judge"]:
+            if options["snapshot"]:
+                save_snapshot(snapshot, Path(options["snapshot"]))
+            return {"changed": False}
+        results = _judge(snapshot, options)
+    except RdmacheckError as error:
+        return {"failed": True, "msg": str(error)}
+    verdict = overall(results)
+    return {
+        "changed": False,
+        "failed": options["strict"] and verdict.exit_status != 0,
+        "msg": f"The audit's verdict is {verdict}.",
+        "verdict": verdict.value,
+        "findings": describe(results),
+        "failed_hosts": sorted({result.host for result in results if result.host and result.verdict is Verdict.FAIL}),
+    }

@@ -1,0 +1,75 @@
+"""Take a snapshot: of this host, of a copied sysfs tree, or of an inventory."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.selection import check_selector
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import collect
+from rdmacheck.audit.snapshot import NAMELESS_HOST, Snapshot, assemble, host_from_record
+from rdmacheck.audit.storage import load_snapshot
+from rdmacheck.engine import Event, Target, run_playbook
+from rdmacheck.errors import InputError, RdmacheckError
+
+
+@dataclass(frozen=True)
+class Collection:
+    """What to read. Whatever is left unset comes from the inventory, or has its default."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    pause_counters: bool = False
+    timeout: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not 0 < self.timeout <= 86400:
+            raise InputError("the timeout must be above 0 and at most 86400 seconds")
+        try:
+            for selector in self.include + self.exclude:
+                check_selector(selector)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    def arguments(self) -> dict[str, Any]:
+        """As the node's code takes them."""
+        return {
+            "include": list(self.include),
+            "exclude": list(self.exclude),
+            "pause_counters": self.pause_counters,
+            "timeout": self.timeout,
+        }
+
+
+def _sysfs_in(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder")
+    if (folder / "sys/class").is_dir():
+        return folder / "sys"
+    if not (folder / "class").is_dir() and (any(folder.glob("*/ports")) or (folder / "infiniband").is_dir()):
+        raise InputError(f"{folder}: this is inside a sysfs tree; give the folder that holds class/infiniband")
+    return folder
+
+
+def snapshot_here(collection: Collection, sysfs_root: Path | None = None) -> Snapshot:
+    """This host, or the copy at `sysfs_root`, which may also be the top of an unpacked sosreport."""
+    root = _sysfs_in(sysfs_root) if sysfs_root else Path("/sys")
+    try:
+        host = host_from_record(collect({**collection.arguments(), "sysfs_root": str(root)})["host"])
+    except OSError as error:
+        raise RdmacheckError(f"{root}: cannot read the devices: {error.strerror}") from error
+    return assemble({host.hostname or NAMELESS_HOST: host})
+
+
+def snapshot_inventory(
+    target: Target, collection: Collection, on_event: Callable[[Event], None] | None = None
+) -> Snapshot:
+    variables = {f"rdmacheck_audit_{name}": value for name, value in collection.arguments().items() if value}
+    with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder:
+        path = Path(folder, "snapshot.json")
+        variables |= {"rdmacheck_audit_snapshot": str(path), "rdmacheck_audit_judge": False}
+        outcome = run_playbook("audit", target, variables, on_event)
+        if not path.exists():
+            raise InputError(next(iter(outcome.failed.values()), "the playbook saved no snapshot"))
+        return load_snapshot(path)

@@ -1,0 +1,138 @@
+"""Hold a host against its baseline: how much time passed, and which device is which."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from rdmacheck.audit.place import Card, Place
+from rdmacheck.audit.snapshot import Device, Host
+from rdmacheck.audit.wording import duration
+from rdmacheck.results import Result, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """A device as the baseline saw it."""
+
+    device: Device
+    #: None where either side has no time, as with pasted output.
+    seconds: float | None
+    #: The host was rebooted or the device made again, so its counters started from zero.
+    restarted: bool
+
+
+@dataclass
+class History:
+    past: dict[str, Past] = field(default_factory=dict)
+    findings: list[Result] = field(default_factory=list)
+
+    def note(self, place: Place, cause: str, text: str, summary: str | None = None) -> None:
+        self.findings.append(place.result("baseline", Verdict.WARN, cause, text, summary))
+
+
+def _guid(device: Device) -> str | None:
+    """Virtual functions often have a GUID of all zeros."""
+    return device.node_guid if (device.node_guid or "").strip("0:") else None
+
+
+def _netdevs(device: Device) -> str | None:
+    return ",".join(port.netdev for port in device.ports.values() if port.netdev) or None
+
+
+_IDENTITIES: tuple[Callable[[str, Device], str | None], ...] = (
+    lambda _, device: _guid(device),
+    lambda _, device: device.pci,
+    lambda _, device: _netdevs(device),
+    lambda name, _: name,
+)
+
+
+def _unique(devices: dict[str, Device], identity: Callable[[str, Device], str | None]) -> dict[str, str]:
+    values = {name: identity(name, device) for name, device in devices.items()}
+    counts = Counter(values.values())
+    return {value: name for name, value in values.items() if value is not None and counts[value] == 1}
+
+
+def _pair(now: dict[str, Device], before: dict[str, Device]) -> dict[str, str]:
+    """Each device's name in the baseline, found by GUID, else PCI address, else interface, else name."""
+    now, before = dict(now), dict(before)
+    pairs = {}
+    for identity in _IDENTITIES:
+        earlier = _unique(before, identity)
+        for value, name in _unique(now, identity).items():
+            if value in earlier:
+                pairs[name] = earlier[value]
+                del now[name], before[earlier[value]]
+    return pairs
+
+
+def _differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other
+
+
+def _elapsed(now: Host, before: Host) -> float | None:
+    # Within one boot, uptime is immune to a clock that was stepped.
+    if now.boot_id and now.boot_id == before.boot_id and now.uptime is not None and before.uptime is not None:
+        return now.uptime - before.uptime
+    return (now.time - before.time).total_seconds() if now.time and before.time else None
+
+
+def _vanished(name: str, now: Host, before: Host, pairs: dict[str, str]) -> Iterator[Result]:
+    for old_name, old in before.devices.items():
+        if old_name not in pairs.values() and old_name not in now.excluded:
+            identity = ", ".join(filter(None, (_guid(old), old.pci)))
+            summary = "the device has vanished since the baseline"
+            text = f"{summary}{identity and f' ({identity})'}. Check lspci and the kernel log."
+            yield Place(name, old_name, None, old.emulated).result("baseline", Verdict.FAIL, "vanished", text, summary)
+
+
+def _follow(history: History, card: Card, old_name: str, old: Device, seconds: float | None, rebooted: bool) -> None:
+    device, place = card.device, card.place()
+    if _differ(_guid(device), _guid(old)) or _differ(device.board_id, old.board_id):
+        summary = "the card was swapped since the baseline, so its counters are not compared"
+        text = f"{summary}: it was {_guid(old) or old.board_id} and is {_guid(device) or device.board_id}."
+        history.note(place, "swapped", text, summary)
+        return
+    if old_name != card.name:
+        history.note(place, "renamed", f"the device was renamed; in the baseline it is {old_name}.")
+    remade = not rebooted and _differ(device.ifindex, old.ifindex)
+    if remade:
+        history.note(
+            place, "reset", "the device was reset: it was made again since the baseline, as by a driver reload."
+        )
+    if not device.error:
+        for number in sorted(old.ports.keys() - device.ports.keys()):
+            text = "the port has vanished since the baseline. Check the kernel log."
+            history.findings.append(card.place(number).result("baseline", Verdict.FAIL, "vanished", text))
+    history.past[card.name] = Past(old, seconds, rebooted or remade)
+
+
+def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> History:
+    """A vanished device fails. Reboots, renames, swaps and new devices are named, as warnings."""
+    history = History()
+    if before is None or before.error:
+        if cards:
+            history.note(
+                Place(name), "no-baseline", "the baseline has no reading of this host, so growth is not judged."
+            )
+        return history
+    seconds = _elapsed(now, before)
+    if seconds is not None and seconds < 0:
+        text = "the baseline is newer than the snapshot, so growth is not judged. Are the two the right way round?"
+        history.findings.append(Place(name).result("baseline", Verdict.UNKNOWN, "baseline-newer", text))
+        return history
+    rebooted = _differ(now.boot_id, before.boot_id)
+    if rebooted:
+        summary = "the host was rebooted since the baseline, so counters count from the boot"
+        ago = "" if now.uptime is None else f", {duration(now.uptime)} ago"
+        history.note(Place(name), "reboot", f"{summary}{ago}.", summary)
+        if seconds is not None and now.uptime is not None:
+            seconds = min(seconds, now.uptime)
+    pairs = _pair(now.devices, before.devices)
+    history.findings += _vanished(name, now, before, pairs)
+    for card in cards:
+        if card.name in pairs:
+            _follow(history, card, pairs[card.name], before.devices[pairs[card.name]], seconds, rebooted)
+        else:
+            history.note(card.place(), "new", "the device is not in the baseline, so growth is not judged.")
+    return history

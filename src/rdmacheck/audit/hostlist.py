@@ -1,0 +1,67 @@
+"""Names folded into ranges, such as `gpu[01-16,20]`, in the notation of Slurm and pdsh."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
+_FIRST_LABEL_NUMBER = re.compile(r"([^.]*?[^.0-9])([0-9]{1,9})(\..*)", re.DOTALL)
+_RANGES = re.compile(r"\[([0-9]{1,9}(?:-[0-9]{1,9})?(?:,[0-9]{1,9}(?:-[0-9]{1,9})?)*)\]")
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
+_DIGITS = re.compile("[0-9]{1,9}")
+
+
+def _ranges(numbers: list[str]) -> str:
+    runs: list[list[str]] = []
+    for number in sorted(numbers, key=lambda digits: (len(digits), digits)):
+        if runs and number == str(int(runs[-1][1]) + 1).zfill(len(runs[-1][0])):
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return ",".join(first if first == last else f"{first}-{last}" for first, last in runs)
+
+
+def fold(names: Iterable[str], *, suffixes: bool = True) -> str:
+    """Without `suffixes`, only numbers that end a name are folded, which every version of Slurm reads."""
+    families: dict[tuple[str, str], list[str]] = defaultdict(list)
+    parts = []
+    for name in set(names):
+        match = _FIRST_LABEL_NUMBER.fullmatch(name) or _LAST_NUMBER.fullmatch(name)
+        if match and (suffixes or not match[3]):
+            families[match[1], match[3]].append(match[2])
+        else:
+            parts.append(name)
+    for (prefix, suffix), numbers in families.items():
+        parts.append(f"{prefix}{numbers[0]}{suffix}" if len(numbers) == 1 else f"{prefix}[{_ranges(numbers)}]{suffix}")
+    return ",".join(sorted(parts))
+
+
+def _in_ranges(digits: str, ranges: str) -> bool:
+    bounds = (part.partition("-") for part in ranges.split(","))
+    return any(
+        int(first) <= int(digits) <= int(last or first) and digits == str(int(digits)).zfill(len(first))
+        for first, _, last in bounds
+    )
+
+
+def _matches_one(name: str, pattern: str) -> bool:
+    bracket = _RANGES.search(pattern)
+    if not bracket:
+        return fnmatchcase(name, pattern)
+    prefix, suffix = pattern[: bracket.start()], pattern[bracket.end() :]
+    return any(
+        _DIGITS.fullmatch(name, start, end)
+        and _in_ranges(name[start:end], bracket[1])
+        and _matches_one(name[end:], suffix)
+        for start in range(len(name))
+        if fnmatchcase(name[:start], prefix)
+        for end in range(start + 1, len(name) + 1)
+    )
+
+
+@cache
+def matches(name: str, patterns: str) -> bool:
+    """Whether a folded list, whose parts may also hold `*` and `?`, names this host."""
+    return any(_matches_one(name, pattern.strip()) for pattern in _COMMA_OUTSIDE_BRACKETS.split(patterns))

@@ -1,0 +1,97 @@
+"""The audit itself: from a snapshot, a baseline and a policy to results."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+from rdmacheck.audit.expectations import check_expectations, spare_ports
+from rdmacheck.audit.history import History, trace
+from rdmacheck.audit.peers import odd_ones_out
+from rdmacheck.audit.place import Card, Place
+from rdmacheck.audit.policy import HostRules, Policy, Rulebook
+from rdmacheck.audit.ports import DeviceCheck
+from rdmacheck.audit.snapshot import NAMELESS_HOST, Host, Snapshot
+from rdmacheck.audit.waivers import apply_waivers
+from rdmacheck.audit.wording import listed
+from rdmacheck.results import Result, Verdict, worst_first
+
+
+def audit(
+    snapshot: Snapshot, baseline: Snapshot | None = None, policy: Policy | None = None, now: datetime | None = None
+) -> list[Result]:
+    """Every finding, worst first. `now` decides which waivers have expired. A wrong policy raises InputError."""
+    rulebook = Rulebook(policy or Policy(), snapshot)
+    rules = {name: rulebook.for_host(name) for name in snapshot.hosts}
+    earlier = None if baseline is None else _baseline_hosts(snapshot, baseline)
+    today = (now or datetime.now(UTC)).astimezone(UTC).date()
+    results = list(_whole_run(snapshot, earlier, rulebook))
+    all_cards: list[Card] = []
+    for name, host in snapshot.hosts.items():
+        cards = _cards(name, host)
+        all_cards += cards
+        findings = list(_host(name, host, cards, rules[name], earlier))
+        if rules[name].waivers:
+            # A waiver may name a device that has vanished.
+            old_cards = _cards(name, earlier[name]) if earlier and name in earlier else []
+            findings = _waived(findings, rules[name], old_cards + cards, today)
+        results += findings
+    results += odd_ones_out(snapshot, all_cards, rules)
+    return worst_first(results)
+
+
+def _cards(name: str, host: Host) -> list[Card]:
+    return [Card(name, device_name, device, device.recognise()) for device_name, device in host.devices.items()]
+
+
+def _waived(findings: list[Result], rules: HostRules, cards: list[Card], today: date) -> list[Result]:
+    by_name = {card.name: card for card in cards}
+    return [apply_waivers(finding, rules.waivers, by_name, today) for finding in findings]
+
+
+def _baseline_hosts(snapshot: Snapshot, baseline: Snapshot) -> dict[str, Host]:
+    """Pasted output and most copied trees name no host, so they are held against the other side's only one."""
+    if len(snapshot.hosts) == len(baseline.hosts) == 1 and NAMELESS_HOST in (*snapshot.hosts, *baseline.hosts):
+        return dict(zip(snapshot.hosts, baseline.hosts.values(), strict=True))
+    return baseline.hosts
+
+
+def _whole_run(snapshot: Snapshot, earlier: dict[str, Host] | None, rulebook: Rulebook) -> Iterator[Result]:
+    if groups := rulebook.unusable_groups():
+        text = f"the policy's groups ({listed(groups)}) were not applied: the snapshot was taken without an inventory."
+        yield Result("expect", Verdict.UNKNOWN, text, cause="no-groups")
+    if earlier is None:
+        return
+    if earlier.keys().isdisjoint(snapshot.hosts):
+        text = "the baseline has none of the snapshot's hosts, so growth is not judged. Is it the right file?"
+        yield Result("baseline", Verdict.UNKNOWN, text, cause="no-baseline")
+    elif snapshot.limit is None:
+        for name in earlier:
+            if name not in snapshot.hosts:
+                text = "the host is in the baseline and not in the snapshot, so it was not audited."
+                yield Place(name).result("baseline", Verdict.WARN, "not-audited", text)
+
+
+def _no_devices(host: Host) -> str:
+    if host.excluded:
+        return f"every RDMA device was excluded: {listed(host.excluded)}."
+    if host.namespace_mode == "exclusive":
+        return "no RDMA device here. The RDMA namespace mode is exclusive, so other network namespaces may have some."
+    return "no RDMA device."
+
+
+def _host(
+    name: str, host: Host, cards: list[Card], rules: HostRules, earlier: dict[str, Host] | None
+) -> Iterator[Result]:
+    if host.error:
+        summary = "the host could not be read"
+        yield Place(name).result("host", Verdict.UNKNOWN, "host-down", f"{summary}: {host.error}", summary)
+        return
+    if not cards:
+        yield Place(name).result("host", Verdict.SKIP, "no-devices", _no_devices(host))
+    history = History() if earlier is None else trace(name, cards, host, earlier.get(name))
+    emulated = next((card.device.emulated for card in cards if card.device.emulated), None)
+    for finding in (*history.findings, *check_expectations(name, host, cards, rules.expect)):
+        yield finding if finding.device else replace(finding, emulated=emulated)
+    spare = spare_ports(cards, rules.expect)
+    for card in cards:
+        yield from DeviceCheck(card, host, rules, history.past.get(card.name), spare).findings()

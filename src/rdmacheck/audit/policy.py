@@ -1,0 +1,199 @@
+"""Load policies, check the names in them, and work out the rules for one host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import yaml
+
+from rdmacheck.audit.perfquery_names import NAMES, sysfs_name
+from rdmacheck.audit.snapshot import Snapshot
+from rdmacheck.audit.thresholds import is_threshold_file, parse_thresholds
+from rdmacheck.audit.wording import suggestion
+from rdmacheck.catalogue.drivers import drivers, standard
+from rdmacheck.errors import InputError
+from rdmacheck.files import parse_yaml, read_text
+
+if TYPE_CHECKING:
+    from rdmacheck.audit.policy_schema import Document, Expectation, Rules, Waiver
+
+KeyPath = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class _Origin:
+    name: str
+    #: The YAML that it came from, for line numbers.
+    text: str = ""
+
+    def error(self, path: KeyPath, problem: str) -> InputError:
+        keys = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).lstrip(".")
+        place = (self.name, f"line {self._line(path)}" if self.text else "", keys)
+        return InputError(": ".join(filter(None, (*place, problem))))
+
+    def _line(self, path: KeyPath) -> int:
+        node = yaml.compose(self.text, yaml.SafeLoader)
+        line: int = node.start_mark.line
+        for key in path:
+            if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
+                node = node.value[key]
+                line = node.start_mark.line
+            elif isinstance(node, yaml.MappingNode):
+                for name, value in node.value:
+                    if name.value == key:
+                        node, line = value, name.start_mark.line
+        return line + 1
+
+
+@dataclass(frozen=True)
+class _Layer:
+    document: Document
+    origin: _Origin
+
+    def sections(self) -> Iterator[tuple[KeyPath, Rules]]:
+        yield (), self.document
+        yield from ((("groups", name), rules) for name, rules in self.document.groups.items())
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Policy documents, of which a later one overrides an earlier one."""
+
+    layers: tuple[_Layer, ...] = ()
+
+
+@dataclass
+class HostRules:
+    """All that applies to one host. Counters have their names in sysfs."""
+
+    expect: Sequence[Expectation] = ()
+    maximum: dict[str, int] = field(default_factory=dict)
+    per_hour: dict[str, float] = field(default_factory=dict)
+    waivers: list[Waiver] = field(default_factory=list)
+
+    def limits(self, counter: str) -> bool:
+        return counter in self.maximum or counter in self.per_hour
+
+    def add(self, rules: Rules) -> None:
+        if "expect" in rules.model_fields_set:
+            self.expect = rules.expect
+        for name, limit in rules.limits.items():
+            if limit.max is not None:
+                self.maximum[sysfs_name(name) or name] = limit.max
+            if limit.per_hour is not None:
+                self.per_hour[sysfs_name(name) or name] = limit.per_hour
+        self.waivers += rules.waivers
+
+
+def _layer(data: Any, origin: _Origin) -> _Layer:
+    from pydantic import ValidationError
+
+    from rdmacheck.audit.policy_schema import Document, keys_at
+
+    try:
+        return _Layer(Document.model_validate({} if data is None else data), origin)
+    except ValidationError as failure:
+        # A misspelt key also makes the right one missing; the misspelling is the cause.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    path = error["loc"]
+    if error["type"] == "extra_forbidden":
+        keys = keys_at(path[:-1])
+        problem = "unknown key" + (suggestion(str(path[-1]), keys) or f"; the keys here are {', '.join(keys)}")
+    elif error["type"] in ("model_type", "dict_type"):
+        problem = "expected keys with values"
+    elif error["type"] == "missing":
+        problem = "this key is required"
+    elif path == ("format",):
+        problem = "this rdmacheck reads policy format 1 only"
+    else:
+        problem = error["msg"].removeprefix("Value error, ")
+    raise origin.error(path, problem)
+
+
+def parse_policy(data: Any, source: str = "policy") -> Policy:
+    """A policy from plain values, as a YAML file would give them."""
+    return Policy((_layer(data, _Origin(source)),))
+
+
+def _load_layer(path: Path) -> _Layer:
+    text = read_text(path)
+    if is_threshold_file(text):
+        limits = {name: {"max": value} for name, value in parse_thresholds(text, str(path)).items()}
+        return _layer({"limits": limits}, _Origin(str(path)))
+    return _layer(parse_yaml(text, path), _Origin(str(path), text))
+
+
+def load_policy(*paths: Path) -> Policy:
+    """Each file is a YAML policy or an `ibqueryerrors` threshold file."""
+    return Policy(tuple(map(_load_layer, paths)))
+
+
+def _counters_in(snapshot: Snapshot) -> set[str]:
+    names: set[str] = set()
+    for host in snapshot.hosts.values():
+        for device in host.devices.values():
+            for folders in (device.counters, *(port.counters for port in device.ports.values())):
+                for folder in folders.values():
+                    names.update(folder["values"], folder["errors"])
+    return names
+
+
+class Rulebook:
+    """A policy together with the policies that the inventory gave the snapshot's hosts."""
+
+    def __init__(self, policy: Policy, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._layers = policy.layers
+        self._inventory_layers: dict[bytes, _Layer] = {}
+        self._known_counters: set[str] = set()
+        for layer in self._layers:
+            self._check_names(layer)
+
+    def for_host(self, name: str) -> HostRules:
+        groups = {"all", *self._snapshot.hosts[name].groups}
+        rules = HostRules()
+        for layer in (*self._inventory_layer(name), *self._layers):
+            for path, section in layer.sections():
+                if not path or path[1] in groups:
+                    rules.add(section)
+        return rules
+
+    def unusable_groups(self) -> list[str]:
+        """The policy's groups, if the snapshot was taken without an inventory and so has none."""
+        if self._snapshot.groups is not None:
+            return []
+        return sorted({group for layer in self._layers for group in layer.document.groups} - {"all"})
+
+    def _inventory_layer(self, name: str) -> list[_Layer]:
+        data = self._snapshot.hosts[name].policy
+        if data is None:
+            return []
+        key = msgspec.json.encode(data)
+        if key not in self._inventory_layers:
+            self._inventory_layers[key] = _layer(data, _Origin(f"the variable rdmacheck_policy of {name}"))
+            self._check_names(self._inventory_layers[key])
+        return [self._inventory_layers[key]]
+
+    def _check_names(self, layer: _Layer) -> None:
+        groups = self._snapshot.groups
+        for path, rules in layer.sections():
+            if path and groups is not None and path[1] not in ("all", *groups):
+                raise layer.origin.error(path, "the inventory has no such group" + suggestion(path[1], groups))
+            for name in rules.limits:
+                self._check_counter(name, layer, (*path, "limits", name))
+            for index, waiver in enumerate(rules.waivers):
+                if waiver.counter:
+                    self._check_counter(waiver.counter, layer, (*path, "waivers", index, "counter"))
+
+    def _check_counter(self, name: str, layer: _Layer, path: KeyPath) -> None:
+        if not self._known_counters:
+            catalogued = {name for driver in (standard(), *drivers().values()) for name in driver.counters}
+            self._known_counters = {name for name in catalogued if not {"*", "?"} & set(name)}
+            self._known_counters |= _counters_in(self._snapshot)
+        if name not in self._known_counters and not sysfs_name(name):
+            hint = suggestion(name, [*self._known_counters, *NAMES])
+            raise layer.origin.error(path, f"no driver in the catalogue and no host has a counter '{name}'{hint}")

@@ -1,0 +1,156 @@
+"""The snapshot: what hosts said of their devices at one time. `docs/snapshots.md` describes the stored form."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, NotRequired, TypedDict
+
+import msgspec
+from msgspec import Meta, Struct
+
+from rdmacheck.catalogue import Driver, recognise, traffic
+
+SNAPSHOT_FORMAT = 1
+#: The host's name where the input gives none.
+NAMELESS_HOST = "localhost"
+
+Count = Annotated[int, Meta(ge=0)]
+Time = Annotated[datetime, Meta(tz=True)]
+PortNumber = Annotated[str, Meta(pattern=r"^[0-9]{1,9}\Z")]
+
+
+class Folder(TypedDict):
+    values: dict[str, Count]
+    errors: dict[str, str]
+    lifespan: NotRequired[int | None]
+
+
+Folders = dict[str, Folder]
+
+
+class Gid(Struct, gc=False):
+    index: int
+    gid: str
+    type: str | None = None
+    netdev: str | None = None
+
+
+class Port(Struct, gc=False):
+    tx_bytes: int | None = None
+    rx_bytes: int | None = None
+    tx_packets: int | None = None
+    rx_packets: int | None = None
+    #: The counters behind each of those four figures.
+    sources: dict[str, str | None] = {}
+    state: str | None = None
+    phys_state: str | None = None
+    rate: float | None = None
+    link_layer: str | None = None
+    lid: int | None = None
+    netdev: str | None = None
+    mtu: int | None = None
+    lifespan: int | None = None
+    gids: list[Gid] = []
+    counters: Folders = {}
+    #: `netlink` or `netdev`, and the errno that it gave.
+    failed_sources: dict[str, str] = {}
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("ACTIVE", "ACTIVE_DEFER")
+
+
+class Device(Struct, gc=False):
+    #: The bus driver's name, such as `mlx5_core`.
+    driver: str | None = None
+    #: The catalogue's name for the driver, such as `mlx5`. For readers: an audit recognises the driver afresh.
+    catalogue: str | None = None
+    emulated: str | None = None
+    node_guid: str | None = None
+    sys_image_guid: str | None = None
+    node_type: str | None = None
+    pci: str | None = None
+    virtual_function: bool = False
+    firmware: str | None = None
+    board_id: str | None = None
+    hca_type: str | None = None
+    parent: str | None = None
+    ifindex: int | None = None
+    #: Why the device was not read to the end.
+    error: str | None = None
+    counters: Folders = {}
+    ports: dict[PortNumber, Port] = {}
+
+    def recognise(self) -> Driver:
+        ports = {number: {"counters": port.counters} for number, port in self.ports.items()}
+        identity = {"driver": self.driver, "parent": self.parent, "hca_type": self.hca_type}
+        return recognise({**identity, "counters": self.counters, "ports": ports})
+
+
+class Host(Struct, gc=False):
+    devices: dict[str, Device]
+    #: Why nothing could be read from the host.
+    error: str | None = None
+    #: `sysfs`, `copy`, `rdma statistic` or `perfquery`.
+    source: str = "sysfs"
+    time: Time | None = None
+    uptime: float | None = None
+    boot_id: str | None = None
+    hostname: str | None = None
+    kernel: str | None = None
+    namespace_mode: str | None = None
+    excluded: list[str] = []
+    groups: list[str] = []
+    #: The host's variable `rdmacheck_policy`.
+    policy: Any = None
+
+    @property
+    def is_pasted(self) -> bool:
+        return self.source not in ("sysfs", "copy")
+
+
+class Snapshot(Struct, kw_only=True):
+    format: int
+    time: Time | None = None
+    #: Every group of the inventory. None where there was no inventory.
+    groups: list[str] | None = None
+    #: Ansible's `--limit`, if it kept hosts out.
+    limit: str | None = None
+    hosts: dict[str, Host]
+
+
+def _scrubbed(value: Any) -> Any:
+    """File names that are not UTF-8 arrive with surrogates, which JSON cannot store."""
+    if isinstance(value, str):
+        return value.encode("utf-8", "backslashreplace").decode()
+    if isinstance(value, dict):
+        return {_scrubbed(key): _scrubbed(item) for key, item in value.items()}
+    return [_scrubbed(item) for item in value] if isinstance(value, list) else value
+
+
+def host_from_record(record: Mapping[str, Any]) -> Host:
+    """A host from what its node returned. A record that makes no sense spoils only that host."""
+    try:
+        try:
+            encoded = msgspec.json.encode(record)
+        except UnicodeEncodeError:
+            encoded = msgspec.json.encode(_scrubbed(record))
+        return msgspec.json.decode(encoded, type=Host)
+    except msgspec.ValidationError as error:
+        return failed_host(f"its answer is malformed: {error}")
+
+
+def failed_host(reason: str) -> Host:
+    return Host({}, error=_scrubbed(" ".join(reason.split())) or "no reason was given")
+
+
+def assemble(hosts: dict[str, Host], groups: list[str] | None = None, limit: str | None = None) -> Snapshot:
+    """A snapshot of these hosts, with each port's bytes and packets worked out."""
+    for host in hosts.values():
+        for device in host.devices.values():
+            driver = device.recognise()
+            device.catalogue = driver.name
+            for port in device.ports.values():
+                for name, figure in traffic(driver, port.counters).items():
+                    setattr(port, name, figure.value)
+                    port.sources[name] = figure.source
+    return Snapshot(format=SNAPSHOT_FORMAT, time=datetime.now(UTC), groups=groups, limit=limit, hosts=hosts)

@@ -1,0 +1,90 @@
+"""Save snapshots, and load them or the pasted output that stands in for one."""
+
+import gzip
+import io
+import re
+import sys
+import zlib
+from pathlib import Path
+
+import msgspec
+
+from rdmacheck.audit.pasted import parse_pasted
+from rdmacheck.audit.snapshot import SNAPSHOT_FORMAT, Snapshot
+from rdmacheck.errors import InputError
+from rdmacheck.files import decode_text, read_bytes, write_atomically
+
+MAX_SNAPSHOT_BYTES = 2**29
+#: As a path, standard input or output.
+STANDARD_STREAM = Path("-")
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_STARTS_AS_OBJECT = re.compile(rb"\s*\{")
+_TOO_LARGE = f"larger than the limit of {MAX_SNAPSHOT_BYTES // 2**20} MiB"
+
+
+class _Header(msgspec.Struct):
+    format: object = None
+
+
+def save_snapshot(snapshot: Snapshot, path: Path) -> None:
+    """Gzipped if the name ends in `.gz`."""
+    content = msgspec.json.encode(snapshot) + b"\n"
+    if path == STANDARD_STREAM:
+        sys.stdout.buffer.write(content)
+    else:
+        write_atomically(path, gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content)
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    """A snapshot, gzipped or not, or the output of `rdma statistic` or `perfquery`."""
+    source = "standard input" if path == STANDARD_STREAM else str(path)
+    if path == STANDARD_STREAM:
+        content = sys.stdin.buffer.read(MAX_SNAPSHOT_BYTES + 1)
+    else:
+        content = read_bytes(path, MAX_SNAPSHOT_BYTES)
+    if content.startswith(_GZIP_MAGIC):
+        content = _gunzip(content, source)
+    if len(content) > MAX_SNAPSHOT_BYTES:
+        raise InputError(f"{source}: {_TOO_LARGE}")
+    if not _STARTS_AS_OBJECT.match(content):
+        text = decode_text(content, source)
+        if not text.lstrip().startswith("{"):
+            return parse_pasted(text, source)
+        content = text.encode()
+    return _decode(content, source)
+
+
+def _gunzip(content: bytes, source: str) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
+            return file.read(MAX_SNAPSHOT_BYTES + 1)
+    except EOFError:
+        raise InputError(f"{source}: the gzip data is truncated; copy or take the snapshot again") from None
+    except (OSError, zlib.error) as error:
+        raise InputError(f"{source}: the gzip data is damaged: {error}") from None
+
+
+def _decode(content: bytes, source: str) -> Snapshot:
+    try:
+        # The format goes first, since a newer one may differ in any way.
+        _check_format(msgspec.json.decode(content, type=_Header).format, source)
+        return msgspec.json.decode(content, type=Snapshot)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{source}: not a valid snapshot: {error}") from None
+    except RecursionError:
+        raise InputError(f"{source}: not a snapshot: it is nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if "truncated" in str(error) or not content.rstrip().endswith(b"}"):
+            raise InputError(f"{source}: the snapshot is truncated; copy or take it again") from None
+        raise InputError(f"{source}: the snapshot is damaged: {error}") from None
+
+
+def _check_format(version: object, source: str) -> None:
+    if type(version) is not int or version < 1:
+        raise InputError(f'{source}: not a snapshot: it has no "format" number; make one with `rdmacheck snapshot`')
+    if version > SNAPSHOT_FORMAT:
+        raise InputError(
+            f"{source}: snapshot format {version} is newer than this rdmacheck, which reads format {SNAPSHOT_FORMAT};"
+            " upgrade rdmacheck"
+        )
