@@ -12,7 +12,8 @@ def run_detached(function: Callable[[], object], keep_descriptor: int) -> None:
     """Return at once. The process keeps one file descriptor, and whatever the function raises is lost."""
     child = os.fork()
     if child:
-        os.waitpid(child, 0)
+        with suppress(ChildProcessError):  # the caller ignores SIGCHLD
+            os.waitpid(child, 0)
         return
     try:
         os.setsid()

@@ -11,10 +11,11 @@ import fcntl
 import os
 import time
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
-from typing import Iterable, Iterator, NamedTuple
+from typing import Callable, Iterable, Iterator, NamedTuple
 
 from .detached import run_detached
 from .netlink import CounterStatus, NetlinkError, RdmaNetlink
+from .sysfs import list_devices
 
 _LOCK_SECONDS = 10.0
 
@@ -87,37 +88,39 @@ def enabled_for_run(device: str, port: int, names: Iterable[str]) -> Iterator[li
     if not added:
         yield []
         return
-    with _disabled_if_killed(device, port, added):
-        try:
-            change(device, port, enable=names)
-            yield added
-        finally:
-            try:
-                change(device, port, disable=added)
-            except OptionalCounterError as error:
-                if error.kind != "no_device":  # the setting went with the device
-                    raise
+    with _undone_in_any_case(lambda: _disable_if_present(device, port, added)):
+        change(device, port, enable=names)
+        yield added
+
+
+def _disable_if_present(device: str, port: int, names: list[str]) -> None:
+    try:
+        change(device, port, disable=names)
+    except OptionalCounterError as error:
+        if error.kind != "no_device":  # the setting went with the device
+            raise
 
 
 @contextmanager
-def _disabled_if_killed(device: str, port: int, names: list[str]) -> Iterator[None]:
+def _undone_in_any_case(undo: Callable[[], None]) -> Iterator[None]:
+    """Undo after the block. Another process does it instead if our pipe closes before we say that it is done."""
     reader, writer = os.pipe()
-
-    def guard() -> None:
-        if not os.read(reader, 1):
-            change(device, port, disable=names)
-
-    try:
-        run_detached(guard, reader)
-        yield
-    finally:
-        os.write(writer, b".")
-        os.close(writer)
-        os.close(reader)
+    with open(reader, "rb", buffering=0), open(writer, "wb", buffering=0) as to_guard:
+        run_detached(lambda: os.read(reader, 1) or undo(), reader)
+        try:
+            yield
+        finally:
+            undo()
+            to_guard.write(b".")
 
 
 @contextmanager
 def _session(device: str, port: int) -> Iterator[RdmaNetlink]:
+    # Checked here because opening the kernel's socket can load the RDMA core on a host that has no device.
+    present = list_devices()
+    if device not in present:
+        here = ", ".join(present) or "none"
+        raise OptionalCounterError("no_device", f"no RDMA device is named {device} (devices here: {here})")
     try:
         with RdmaNetlink.for_device(device) as netlink:
             yield netlink
@@ -140,7 +143,7 @@ def _explained(error: NetlinkError, label: str) -> OptionalCounterError:
 def _locked(device: str) -> Iterator[None]:
     """Keep two of our changes from undoing each other. Locking the device's sysfs folder leaves no file behind."""
     with ExitStack() as stack:
-        with suppress(FileNotFoundError, NotADirectoryError):  # netlink then names the missing device
+        with suppress(FileNotFoundError):  # it has just gone, as netlink will say
             folder = os.open(f"/sys/class/infiniband/{device}", os.O_RDONLY)
             stack.callback(os.close, folder)
             _acquire(folder, device)

@@ -8,6 +8,7 @@ pair from QP 1 at the peer's address.
 from __future__ import annotations
 
 import errno
+import math
 import socket
 import time
 
@@ -63,16 +64,18 @@ class UdRoute(WireRoute):
 
     def receive(self, request: bytes, timeout: float) -> bytes | None:
         try:
-            return self._await_answer(request, time.monotonic() + timeout) if self._queue_pair else None
+            return self._await_answer(request, time.monotonic() + timeout)
         finally:
             self._retire()
 
     def _await_answer(self, request: bytes, deadline: float) -> bytes | None:
         assert self._queue_pair is not None
-        answer, sent = None, False
+        answer, sent, remaining = None, False, math.inf
         # The send's completion is awaited too, so that the device has counted it when this returns.
-        while (answer is None or not sent) and time.monotonic() < deadline:
-            for completion in self._queue_pair.poll(max(0.0, deadline - time.monotonic())):
+        while (answer is None or not sent) and remaining > 0:
+            # The last poll comes after the deadline, so a stall of this process never loses an answer.
+            remaining = deadline - time.monotonic()
+            for completion in self._queue_pair.poll(max(0.0, remaining)):
                 if completion.status != "success":
                     raise VerbsError(errno.EIO, f"the queue pair failed with {completion.status}")
                 if not completion.is_receive:

@@ -39,7 +39,7 @@ class _MadAddress(ctypes.BigEndianStructure):
 class _PortHead(ctypes.Structure):
     """`umad_port_t` as far as the LID, with room for the rest."""
 
-    _fields_ = (("ca_name", ctypes.c_char * 20), ("portnum", c_int), ("base_lid", c_uint32), ("rest", c_void_p * 32))
+    _fields_ = (("ca_name", ctypes.c_char * 20), ("portnum", c_int), ("base_lid", c_uint32), ("_rest", c_void_p * 32))
 
 
 def _load() -> ctypes.CDLL:
