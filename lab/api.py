@@ -114,8 +114,8 @@ class Lab:
     def kernel_complaints(self) -> dict[str, list[str]]:
         """Kernel warnings and oopses since boot, for each VM that has any."""
         nodes = [node for node in self._site.nodes if node.backend == self.spec.backend]
-        complaints = load_backend(self.spec.backend).kernel_complaints(self._site, nodes)
-        return {node: lines for node, lines in complaints.items() if lines}
+        logged = [node for node in nodes if self._site.log(node).exists()]
+        return load_backend(self.spec.backend).kernel_complaints(self._site, logged)
 
     def faults(self) -> list[tuple[str, str]]:
         """The active faults as (name, node), oldest first."""

@@ -17,22 +17,7 @@ from .spec import DATA_INTERFACE, MANAGEMENT_INTERFACE, LabSpec, Node
 
 _HOME = "/run/home"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_SSHD_CONFIG = f"""\
-AddressFamily inet
-HostKey /run/ssh/ssh_host_ed25519_key
-AuthorizedKeysFile /run/ssh/authorized_keys
-AuthenticationMethods publickey
-UsePAM no
-StrictModes no
-PidFile none
-PrintMotd no
-PrintLastLog no
-MaxStartups 200
-MaxSessions 200
-LogLevel FATAL
-SetEnv PATH={_PATH}
-Subsystem sftp internal-sftp
-"""
+_SSHD_CONFIG = Path(__file__).with_name("inside") / "sshd_config"
 
 
 class NamespaceBackend(Backend):
@@ -98,7 +83,7 @@ def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:
         "name": node.name,
         "etc": {**accounts, "hostname": own["hostname"], "hosts": own["hosts"]},
         "files": {
-            "/run/ssh/sshd_config": _SSHD_CONFIG,
+            "/run/ssh/sshd_config": _SSHD_CONFIG.read_text(),
             "/run/ssh/ssh_host_ed25519_key": own["ssh_host_ed25519_key"],
             "/run/ssh/authorized_keys": own["authorized_keys"],
             f"{_HOME}/.profile": f"PATH={_PATH}\n",

@@ -21,6 +21,7 @@ from .site import Site
 from .spec import LabSpec, Node, plan_nodes
 
 _LOG_LINES = 15
+_PANIC = "Kernel panic - not syncing"
 # The connections that keep tied labs alive, by identity. They close when this process ends.
 _ties: dict[str, socket.socket] = {}
 
@@ -113,12 +114,20 @@ def _wait_for_nodes(site: Site, jobs: Mapping[str, Job], seconds: float) -> None
             for other in site.nodes:
                 if other.name in jobs and (status := jobs[other.name].poll()) is not None:
                     raise _boot_failure(site, other, f"ended with status {status} while starting")
+            if _PANIC in _log_text(site, node):
+                raise _boot_failure(site, node, "had a kernel panic while starting", until=_PANIC)
             if time.monotonic() - started > seconds:
                 raise _boot_failure(site, node, f"did not answer on ssh within {seconds:g} s")
             time.sleep(pause)
 
 
-def _boot_failure(site: Site, node: Node, what: str) -> RdmacheckError:
-    log = site.log(node)
-    tail = log.read_text(errors="replace").splitlines()[-_LOG_LINES:] if log.exists() else []
-    return RdmacheckError("\n".join([f"{node.name} {what}" + (f"; {log} ends:" if tail else ""), *tail]))
+def _log_text(site: Site, node: Node) -> str:
+    return site.log(node).read_text(errors="replace") if site.log(node).exists() else ""
+
+
+def _boot_failure(site: Site, node: Node, what: str, until: str = "") -> RdmacheckError:
+    """With the log's last lines, or those that lead up to the first one holding `until`."""
+    lines = _log_text(site, node).splitlines()
+    end = next((number for number, line in enumerate(lines, 1) if until and until in line), len(lines))
+    excerpt = lines[:end][-_LOG_LINES:]
+    return RdmacheckError("\n".join([f"{node.name} {what}" + (f"; from {site.log(node)}:" if lines else ""), *excerpt]))

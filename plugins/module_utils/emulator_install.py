@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import glob
 import hashlib
 import json
 import os
@@ -13,8 +12,8 @@ from typing import Any
 
 from .emulated import emulator_profile
 from .emulator_service import FOLDER, SYSFS, ZIPAPP, Daemon, choose_keeper, emulator_command, run
+from .link_host import ROCE_PORT, Host
 
-_ROCE_PORT = 4791
 # Also what is safe, unquoted, in a unit file.
 _NAME = re.compile(r"\w[\w.:@+-]{0,62}", re.ASCII)
 _LIMITS = ("tx_pps", "rx_pps", "tx_bps", "rx_bps")
@@ -70,8 +69,12 @@ def _install(keeper: Daemon, settings: dict[str, Any], zipapp: bytes, check_mode
     if current and not stale and keeper.enabled():
         return []
     keeper.preflight()
-    _preflight(settings, status["running"])
+    _preflight(settings, status)
     if not check_mode:
+        if status.get("damaged"):
+            # Only a sound copy can find and stop a daemon that still runs.
+            _write(ZIPAPP, zipapp)
+            status = _status()
         # Python reads a zipapp as it goes, so the old one is stopped before its file is replaced.
         if status["running"]:
             keeper.stop()
@@ -100,55 +103,44 @@ def _remove(keeper: Daemon, check_mode: bool) -> list[str]:
 
 
 def _status() -> dict[str, Any]:
-    # A damaged zipapp cannot answer, and is replaced like a missing one.
-    with contextlib.suppress(OSError, ValueError):
-        if os.path.exists(ZIPAPP):
-            return dict(json.loads(run(emulator_command("status"))))
-    return {"running": False}
+    if not os.path.exists(ZIPAPP):
+        return {"running": False}
+    try:
+        return dict(json.loads(run(emulator_command("status"))))
+    except (OSError, ValueError):
+        return {"running": False, "damaged": True}
 
 
-def _preflight(settings: dict[str, Any], running: bool) -> None:
-    interfaces = [line.partition(":")[0].strip() for line in _lines("/proc/net/dev")[2:]]
+def _preflight(settings: dict[str, Any], status: dict[str, Any]) -> None:
+    host = Host()
+    interfaces = sorted(line.partition(":")[0].strip() for line in host.read("proc/net/dev").splitlines()[2:])
     if settings["netdev"] not in interfaces:
-        raise OSError(f"there is no interface {settings['netdev']}; this host has {', '.join(sorted(interfaces))}")
-    if not running:
-        _require_free_port()
+        raise OSError(f"there is no interface {settings['netdev']}; this host has {', '.join(interfaces)}")
+    if not (status["running"] or status.get("damaged")):
+        _require_free_port(host)
     device = settings["device"]
     if os.path.lexists(f"{SYSFS}/{device}") and emulator_profile(device) is None:
         raise OSError(f"a real device is already called {device}; choose another name in rdmacheck_device")
 
 
-def _require_free_port() -> None:
-    sockets = [line.split() for table in ("udp", "udp6") for line in _lines(f"/proc/net/{table}")[1:]]
-    links = {f"socket:[{fields[9]}]" for fields in sockets if fields[1].endswith(f":{_ROCE_PORT:04X}")}
-    if not links:
+def _require_free_port(host: Host) -> None:
+    sockets = (host.read("proc/net/udp") + host.read("proc/net/udp6")).splitlines()
+    if not any(line.split()[1].endswith(f":{ROCE_PORT:04X}") for line in sockets):
         return
-    pid = _holder(links)
-    if pid is not None:
-        name = "".join(_lines(f"/proc/{pid}/comm"))
-        raise OSError(f"process {pid} ({name}) already holds UDP port {_ROCE_PORT}; stop it first")
+    holder = host.roce_port_holder()
+    if holder:
+        raise OSError(f"{holder} already holds UDP port {ROCE_PORT}; stop it first")
     raise OSError(
-        f"the kernel already holds UDP port {_ROCE_PORT}, as its rxe driver does. Use that driver "
+        f"the kernel already holds UDP port {ROCE_PORT}, as its rxe driver does. Use that driver "
         "(rdmacheck_profile: kernel), or delete its devices and run `modprobe -r rdma_rxe`"
     )
 
 
-def _holder(links: set[str]) -> str | None:
-    for descriptor in glob.iglob("/proc/[0-9]*/fd/*"):
-        with contextlib.suppress(OSError):
-            if os.readlink(descriptor) in links:
-                return descriptor.split("/")[2]
-    return None
-
-
 def _default_interface() -> str:
-    routes4 = [line.split() for line in _lines("/proc/net/route")[1:]]
-    routes6 = [line.split() for line in _lines("/proc/net/ipv6_route")]
-    defaults = sorted((int(r[6]), r[0]) for r in routes4 if r[7] == "00000000" and r[0] != "*")
-    defaults += sorted((int(r[5], 16), r[9]) for r in routes6 if r[1] == "00" and r[9] != "lo")
-    if not defaults:
+    interface = Host().default_interface()
+    if interface is None:
         raise OSError("this host has no default route; name the interface in rdmacheck_interface")
-    return defaults[0][1]
+    return interface
 
 
 def _read(path: str) -> bytes | None:
@@ -157,10 +149,6 @@ def _read(path: str) -> bytes | None:
             return file.read()
     except FileNotFoundError:
         return None
-
-
-def _lines(path: str) -> list[str]:
-    return (_read(path) or b"").decode(errors="replace").splitlines()
 
 
 def _write(path: str, content: bytes) -> None:

@@ -16,6 +16,7 @@ from rdmacheck.lab.spec import ACCELERATORS, BACKENDS, EMULATOR_PROFILES, KERNEL
 from rdmacheck.text import counted, printable
 
 _NOT_RUNNING = 3
+_ABSENT: dict[str, Any] = {"format": 1, "state": "absent", "nodes": [], "faults": [], "kernel_complaints": {}}
 
 _directory_option = click.option(
     "--dir",
@@ -87,7 +88,9 @@ def down(directory: Path) -> None:
     """Stop a lab, or clear up after one that crashed. Logs stay."""
     found = api.Lab.find(directory)
     if found:
+        complaints = found.kernel_complaints()
         found.down()
+        _print_complaints(complaints)
     click.echo("The lab is down." if found else f"There is no lab in {printable(str(directory))}.")
 
 
@@ -97,7 +100,7 @@ def down(directory: Path) -> None:
 def status(directory: Path, output_format: str) -> None:
     """Show the nodes and the active faults. Exits with 3 if no lab is running."""
     found = api.Lab.find(directory)
-    report = _report(found) if found else {"format": 1, "state": "absent", "nodes": [], "faults": []}
+    report = _report(found) if found else _ABSENT
     if output_format == "json":
         print_json(report)
     elif report["state"] == "running":
@@ -106,6 +109,8 @@ def status(directory: Path, output_format: str) -> None:
         click.echo("The lab has crashed. `rdmacheck lab down` clears it away; `rdmacheck lab up` starts it again.")
     else:
         click.echo(f"There is no lab in {printable(str(directory))}.")
+    if output_format == "text":
+        _print_complaints(report["kernel_complaints"])
     if report["state"] != "running":
         sys.exit(_NOT_RUNNING)
 
@@ -132,7 +137,14 @@ def _report(found: api.Lab) -> dict[str, Any]:
         "ssh_config": str(found.ssh_config),
         "nodes": nodes,
         "faults": [{"name": name, "node": node} for name, node in found.faults() if running],
+        "kernel_complaints": found.kernel_complaints(),
     }
+
+
+def _print_complaints(complaints: dict[str, list[str]]) -> None:
+    for node, lines in complaints.items():
+        for line in lines:
+            click.echo(f"{node}'s kernel: {printable(line)}")
 
 
 def _print_nodes(report: dict[str, Any]) -> None:
