@@ -1,31 +1,43 @@
 """Call node code from an Ansible action plugin."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
 from rdmacheck.bundle import PYTHON_FLAGS, NoAnswerError, NodeError, build_script, read_answer
+from rdmacheck.deadline import Expired, worker_deadline
 
 
 class UnreachableError(NodeError):
     """Ansible could not connect to the host."""
 
 
-def call_node(action: Any, task_vars: dict[str, Any], entry: str, module: str, arguments: Mapping[str, Any]) -> Any:
+def call_node(
+    action: Any,
+    task_vars: dict[str, Any],
+    entry: str,
+    module: str,
+    arguments: Mapping[str, Any],
+    *,
+    deadline: float | None = None,
+) -> Any:
     """Run `entry` as one small script, or else the ordinary `module` that wraps it.
 
     The script uses a private method of Ansible's and needs pipelining and a known Python, so the module
-    stays beneath it. Both take the same arguments and return the same keys.
+    stays beneath it. Both take the same arguments and return the same keys. A host that has not answered
+    after `deadline` seconds is unreachable.
     """
     try:
-        if hasattr(action, "_low_level_execute_command") and action._connection.has_pipelining:
-            try:
-                return _run_script(action, task_vars, build_script(entry, arguments))
-            except NoAnswerError:
-                pass
-        return _run_module(action, task_vars, module, arguments)
-    except AnsibleConnectionFailure as error:
+        with worker_deadline(deadline):
+            if hasattr(action, "_low_level_execute_command") and action._connection.has_pipelining:
+                try:
+                    return _run_script(action, task_vars, build_script(entry, arguments))
+                except NoAnswerError:
+                    pass
+            return _run_module(action, task_vars, module, arguments)
+    except (AnsibleConnectionFailure, TimeoutError) as error:
         raise UnreachableError(" ".join(str(error).split())) from error
 
 
@@ -42,7 +54,9 @@ def _run_module(action: Any, task_vars: dict[str, Any], module: str, arguments: 
     try:
         result = action._execute_module(module_name=module, module_args=dict(arguments), task_vars=task_vars)
     finally:
-        action._remove_tmp_path(action._connection._shell.tmpdir)
+        # Past the deadline, another round trip would hang as the first did.
+        if not isinstance(sys.exception(), Expired):
+            action._remove_tmp_path(action._connection._shell.tmpdir)
     if result.get("failed"):
         raise NodeError(" ".join(f"{result.get('msg', '')} {result.get('module_stderr', '')}".split()))
     ansible_keys = ("changed", "failed", "invocation", "ansible_facts", "warnings", "deprecations")

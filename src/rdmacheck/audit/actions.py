@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rdmacheck.audit.collect import Collection
-from rdmacheck.audit.deadline import worker_deadline
 from rdmacheck.audit.folding import describe
 from rdmacheck.audit.judge import audit
 from rdmacheck.audit.policy import load_policy
@@ -18,6 +17,8 @@ from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.files import write_atomically
 from rdmacheck.results import Result, Verdict, overall, results_document
 
+_MODULE = "rdmacheck.fabric.rdma_snapshot"
+
 packed_sources("snapshot")
 
 
@@ -26,9 +27,8 @@ def read_host(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -
     try:
         # Refuses bad options before any connection is made.
         Collection(tuple(options["include"]), tuple(options["exclude"]), timeout=options["timeout"])
-        with worker_deadline(options["timeout"]):
-            answer = call_node(action, task_vars, "snapshot:collect", "rdmacheck.fabric.rdma_snapshot", arguments)
-    except (UnreachableError, TimeoutError) as error:
+        answer = call_node(action, task_vars, "snapshot:collect", _MODULE, arguments, deadline=options["timeout"])
+    except UnreachableError as error:
         return {"unreachable": True, "msg": str(error)}
     except RdmacheckError as error:
         return {"failed": True, "msg": str(error)}

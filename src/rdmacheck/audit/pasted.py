@@ -144,7 +144,9 @@ def _perfquery(lines: list[tuple[str, str]]) -> Devices:
                 _store(folder, counter or field[1], field[2], place)
         elif sysfs_name(first_word := re.split(r"\W", line)[0]):
             raise InputError(f"{place}: expected {first_word}:....VALUE; is the output truncated?")
-    _mark_missing_errors(devices)
+    for device in devices.values():
+        for port in device.ports.values():
+            _settle(port)
     return devices
 
 
@@ -153,11 +155,13 @@ def _address(text: str) -> str:
     return f"lid{lid[1]}" if lid else text
 
 
-def _mark_missing_errors(devices: Devices) -> None:
-    """A part of the output must not pass for the whole."""
+def _settle(port: Port) -> None:
     expected = set(ERROR_NAMES.values())
-    for device in devices.values():
-        for port in device.ports.values():
-            for name, folder in port.counters.items():
-                if name == "counters" or not expected.isdisjoint(folder["values"]):
-                    folder["errors"] = dict.fromkeys(sorted(expected.difference(folder["values"])), "not pasted")
+    for name, folder in port.counters.items():
+        values = folder["values"]
+        # A part of the output must not pass for the whole.
+        if name == "counters" or not expected.isdisjoint(values):
+            folder["errors"] = dict.fromkeys(sorted(expected.difference(values)), "not pasted")
+        # Without -x, perfquery prints VL15Dropped's field under this name too.
+        if name == "counters" and values.get("qp1_dropped") == values.get("VL15_dropped"):
+            values.pop("qp1_dropped", None)

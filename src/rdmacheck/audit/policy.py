@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
 
 KeyPath = tuple[Any, ...]
 
+_PROBLEMS = {
+    "model_type": "keys with values are needed here",
+    "dict_type": "keys with values are needed here",
+    "missing": "this key is needed",
+}
+
 
 @dataclass(frozen=True)
 class _Origin:
@@ -36,7 +43,7 @@ class _Origin:
         return InputError(": ".join(filter(None, (*place, problem))))
 
     def _line(self, path: KeyPath) -> int:
-        node = yaml.compose(self.text, yaml.SafeLoader)
+        node: Any = yaml.compose(self.text, yaml.SafeLoader)
         line: int = node.start_mark.line
         for key in path:
             if isinstance(node, yaml.SequenceNode) and isinstance(key, int):
@@ -44,7 +51,7 @@ class _Origin:
                 line = node.start_mark.line
             elif isinstance(node, yaml.MappingNode):
                 for name, value in node.value:
-                    if name.value == key:
+                    if str(name.value).lower() == str(key).lower():
                         node, line = value, name.start_mark.line
         return line + 1
 
@@ -92,26 +99,18 @@ class HostRules:
 def _layer(data: Any, origin: _Origin) -> _Layer:
     from pydantic import ValidationError
 
-    from rdmacheck.audit.policy_schema import Document, keys_at
+    from rdmacheck.audit.policy_schema import Document
 
     try:
         return _Layer(Document.model_validate({} if data is None else data), origin)
     except ValidationError as failure:
-        # A misspelt key also makes the right one missing; the misspelling is the cause.
-        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    path = error["loc"]
-    if error["type"] == "extra_forbidden":
-        keys = keys_at(path[:-1])
-        problem = "unknown key" + (suggestion(str(path[-1]), keys) or f"; the keys here are {', '.join(keys)}")
-    elif error["type"] in ("model_type", "dict_type"):
-        problem = "expected keys with values"
-    elif error["type"] == "missing":
-        problem = "this key is required"
+        error = failure.errors()[0]
+    path, problem = error["loc"], error["msg"].removeprefix("Value error, ")
+    if unknown_key := re.match("unknown key '(.*?)'", problem):
+        path += (unknown_key[1],)
     elif path == ("format",):
         problem = "this rdmacheck reads policy format 1 only"
-    else:
-        problem = error["msg"].removeprefix("Value error, ")
-    raise origin.error(path, problem)
+    raise origin.error(path, _PROBLEMS.get(error["type"], problem))
 
 
 def parse_policy(data: Any, source: str = "policy") -> Policy:

@@ -4,9 +4,10 @@ import re
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.selection import KEYS, check_selector
+from rdmacheck.inputs import AnyCase, InputModel, Integer, Number
 
 _RATE = re.compile(r"\s*([0-9.]+)\s*G(b|bit)?(ps|/s|/sec)?\s*(\(.*\))?\s*", re.IGNORECASE)
 
@@ -19,15 +20,9 @@ def _as_mapping(value: Any) -> Any:
     return {} if value is None else value
 
 
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("expected a number")
-    return value
-
-
 def _rate(value: Any) -> Any:
     match = _RATE.fullmatch(value) if isinstance(value, str) else None
-    return match[1] if match else _not_boolean(value)
+    return match[1] if match else value
 
 
 def _version(value: Any) -> Any:
@@ -50,25 +45,23 @@ def _selector(value: str) -> str:
     return value
 
 
-_Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
-_Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0, allow_inf_nan=False)]
-_Text = Annotated[str, Field(min_length=1)]
+_Whole = Annotated[Integer, Field(ge=0)]
+_Amount = Annotated[Number, Field(ge=0)]
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Selectors = Annotated[list[Annotated[_Text, AfterValidator(_selector)]], BeforeValidator(_as_list)]
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
-
-
-class Expectation(_Model):
-    devices: _Selectors = []
+class Expectation(InputModel):
+    devices: _Selectors = Field(default_factory=list)
     ports: _Whole | None = None
     rate: Annotated[_Amount, BeforeValidator(_rate)] | None = None
-    firmware: Annotated[list[Annotated[_Text, BeforeValidator(_version)]], BeforeValidator(_as_list)] = []
+    firmware: Annotated[list[Annotated[_Text, BeforeValidator(_version)]], BeforeValidator(_as_list)] = Field(
+        default_factory=list
+    )
     mtu: _Whole | None = None
 
 
-class Limit(_Model):
+class Limit(InputModel):
     max: _Whole | None = None
     per_hour: _Amount | None = None
 
@@ -80,33 +73,22 @@ class Limit(_Model):
         return value
 
 
-class Waiver(_Model):
+class Waiver(InputModel):
     reason: _Text
     expires: Annotated[date, BeforeValidator(_date)]
-    hosts: Annotated[list[_Text], BeforeValidator(_as_list)] = []
-    devices: _Selectors = []
+    hosts: Annotated[list[_Text], BeforeValidator(_as_list)] = Field(default_factory=list)
+    devices: _Selectors = Field(default_factory=list)
     port: _Whole | None = None
     counter: _Text | None = None
-    check: Literal["host", "device", "link", "errors", "traffic", "baseline", "expect"] | None = None
+    check: Annotated[Literal["host", "device", "link", "errors", "baseline", "expect"], AnyCase] | None = None
 
 
-class Rules(_Model):
-    expect: Annotated[list[Expectation], BeforeValidator(_as_list)] = []
-    limits: Annotated[dict[str, Limit], BeforeValidator(_as_mapping)] = {}
-    waivers: Annotated[list[Waiver], BeforeValidator(_as_list)] = []
+class Rules(InputModel):
+    expect: Annotated[list[Expectation], BeforeValidator(_as_list)] = Field(default_factory=list)
+    limits: Annotated[dict[str, Limit], BeforeValidator(_as_mapping)] = Field(default_factory=dict)
+    waivers: Annotated[list[Waiver], BeforeValidator(_as_list)] = Field(default_factory=list)
 
 
 class Document(Rules):
     format: Literal[1] = 1
-    groups: Annotated[dict[str, Rules], BeforeValidator(_as_mapping)] = {}
-
-
-def keys_at(path: tuple[Any, ...]) -> list[str]:
-    """The keys that may stand in the mapping at this path."""
-    model: type[BaseModel] = Document
-    if path[:1] == ("groups",):
-        model, path = Rules, path[2:]
-    if path:
-        sections: dict[str, type[BaseModel]] = {"expect": Expectation, "limits": Limit, "waivers": Waiver}
-        model = sections[path[0]]
-    return list(model.model_fields)
+    groups: Annotated[dict[str, Rules], BeforeValidator(_as_mapping)] = Field(default_factory=dict)

@@ -107,7 +107,7 @@ def _counter(category: str, entry: str | dict[str, Any], defaults: dict[str, Any
 
 def _load(name: str | None, path: Path) -> Driver:
     data = _read(path)
-    defaults = {key: data.pop(key) for key in ("width", "overflow") if key in data}
+    defaults: dict[str, Any] = {key: data.pop(key) for key in ("width", "overflow") if key in data}
     counters = {
         alias: _counter(category, entry, defaults)
         for category, entries in data.pop("counters", {}).items()

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-class _Expired(BaseException):
+class Expired(BaseException):
     """Not an Exception, so that Ansible's retries and error handlers let it through."""
 
 
 def _expire(*_: object) -> None:
-    raise _Expired
+    raise Expired
 
 
 def _end_children() -> None:
@@ -24,8 +24,11 @@ def _end_children() -> None:
 
 
 @contextlib.contextmanager
-def worker_deadline(seconds: float) -> Iterator[None]:
+def worker_deadline(seconds: float | None) -> Iterator[None]:
     """Raise TimeoutError when the time is up, and end this process's children. Only for an Ansible worker."""
+    if seconds is None:
+        yield
+        return
     previous_handler = signal.signal(signal.SIGALRM, _expire)
     previous_timer = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
@@ -33,7 +36,7 @@ def worker_deadline(seconds: float) -> Iterator[None]:
             yield
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-    except _Expired:
+    except Expired:
         _end_children()
         raise TimeoutError(f"no answer within {seconds:g} s") from None
     finally:
