@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import fnmatch
+import glob
 import ipaddress
-from typing import Any
+import os
+from functools import partial
+from typing import Any, Iterator
 
 from . import mad, sysfs
+from .isolated import run_isolated
 from .netlink import NetlinkError, RdmaNetlink
-from .pma import PmaClient
+from .pma import PmaClient, check_patience
 from .pma_route import result
 from .verbs import Address
 
+_LONGEST_SECONDS = 3600
 _TRAFFIC = {
     "tx_bytes": ("port_xmit_data", mad.DATA_UNIT),
     "rx_bytes": ("port_rcv_data", mad.DATA_UNIT),
@@ -22,44 +27,64 @@ _TRAFFIC = {
 
 def report(options: dict[str, Any], check_mode: bool = False) -> dict[str, Any]:
     """The matching devices by name. `options` are the module's; bad ones raise ValueError."""
-    devices = _select(options)
-    labels = [f"{name}/{port}" for name, device in devices.items() for port in device["ports"]]
+    check_patience(options["timeout"], options["retries"])
+    if not 0 < options["device_timeout"] <= _LONGEST_SECONDS:
+        raise ValueError(f"device_timeout must be above 0 and at most {_LONGEST_SECONDS} seconds")
+    chosen = _select(options)
+    labels = [f"{name}/{port}" for name, ports in chosen.items() for port in ports]
     if options["peer"] and len(labels) > 1:
         raise ValueError(f"choose one port to ask the peer from, with device and port: {', '.join(labels)}")
-    return {name: _report_device(name, device, options, check_mode) for name, device in devices.items()}
-
-
-def _select(options: dict[str, Any]) -> dict[str, Any]:
-    present = sysfs.list_devices(options["sysfs_root"])
-    names = [name for name in present if fnmatch.fnmatchcase(name, options["device"] or "*")]
-    if options["device"] and not names:
-        raise ValueError(f"no RDMA device matches {options['device']} (devices here: {', '.join(present) or 'none'})")
-    devices = {name: sysfs.read_device(name, options["sysfs_root"], counters=False) for name in names}
-    if options["port"] is not None:
-        for device in devices.values():
-            device["ports"] = {key: port for key, port in device["ports"].items() if int(key) == options["port"]}
-        if devices and not any(device["ports"] for device in devices.values()):
-            raise ValueError(f"there is no port {options['port']} on {', '.join(devices)}")
+    jobs = {name: partial(_read_in_stages, name, ports, options, check_mode) for name, ports in chosen.items()}
+    peer_seconds = len(options["pma"]) * (options["retries"] + 1) * options["timeout"] if options["peer"] else 0
+    devices = {}
+    for name, (device, error) in run_isolated(jobs, options["device_timeout"] + peer_seconds).items():
+        if isinstance(device, str):
+            raise ValueError(device)
+        devices[name] = {"emulated": None, "hw_counters": None, "ports": {}, **(device or {}), "error": error}
     return devices
 
 
-def _report_device(name: str, device: dict[str, Any], options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
-    directory = f"{options['sysfs_root']}/class/infiniband/{name}"
-    ports = {}
+def _select(options: dict[str, Any]) -> dict[str, list[str]]:
+    """Each chosen device's chosen ports. Only folders are listed, so no driver is asked anything."""
+    root, wanted = options["sysfs_root"], options["port"]
+    present = sysfs.list_devices(root)
+    names = [name for name in present if fnmatch.fnmatchcase(name, options["device"] or "*")]
+    if options["device"] and not names:
+        raise ValueError(f"no RDMA device matches {options['device']} (devices here: {', '.join(present) or 'none'})")
+    chosen = {}
+    for name in names:
+        paths = glob.glob(glob.escape(f"{root}/class/infiniband/{name}") + "/ports/[0-9]*")
+        chosen[name] = [port for port in sorted(map(os.path.basename, paths)) if wanted is None or port == str(wanted)]
+    if wanted is not None and chosen and not any(chosen.values()):
+        raise ValueError(f"there is no port {wanted} on {', '.join(chosen)}")
+    return chosen
+
+
+def _read_in_stages(name: str, numbers: list[str], options: dict[str, Any], check_mode: bool) -> Iterator[Any]:
+    """Ever more of the device, so that a stuck read loses only what follows it. A bad option ends it with a string."""
+    device = sysfs.read_device(name, options["sysfs_root"], counters=False)
+    ports: dict[str, Any] = {}
+    own_counters = _from_sysfs(f"{options['sysfs_root']}/class/infiniband/{name}")
+    so_far = {"emulated": device["emulated"], "hw_counters": own_counters, "ports": ports}
+    yield so_far
     for number, port in device["ports"].items():
+        if number not in numbers:
+            continue
         # The port's own counters come first, so that they do not include the Gets sent to a peer.
-        ports[number] = {
-            "state": port["state"],
-            "link_layer": port["link_layer"],
-            "netdev": port["netdev"],
-            "hw_counters": _hw_counters(name, int(number), options),
-            **_ask(name, int(number), None, options, check_mode),
-        }
+        ports[number] = {key: port[key] for key in ("state", "link_layer", "netdev")}
+        ports[number]["hw_counters"] = _hw_counters(name, int(number), options)
+        yield so_far
+        ports[number].update(_ask(name, int(number), None, options, check_mode))
+        yield so_far
         if options["peer"]:
-            target = _address(options["peer"], port, f"{name}/{number}")
-            answers = _ask(name, int(number), target, options, check_mode)
+            try:
+                target = _address(options["peer"], port, f"{name}/{number}")
+                answers = _ask(name, int(number), target, options, check_mode)
+            except ValueError as error:
+                yield str(error)
+                return
             ports[number]["peer"] = {"gid": target.gid, "lid": target.lid or None, **answers}
-    return {"emulated": device["emulated"], "hw_counters": _from_sysfs(directory), "ports": ports}
+            yield so_far
 
 
 def _hw_counters(device: str, port: int, options: dict[str, Any]) -> dict[str, Any]:
@@ -133,6 +158,8 @@ def _traffic_source(answers: dict[str, Any]) -> dict[str, Any] | None:
 
 def _address(peer: dict[str, Any], port: dict[str, Any], label: str) -> Address:
     if peer["address"] is None:
+        if port["link_layer"] == "Ethernet":
+            raise ValueError(f"{label} is a RoCE port: give the peer's address instead of a lid")
         return Address(None, lid=peer["lid"])
     try:
         address = ipaddress.ip_address(peer["address"])

@@ -105,8 +105,13 @@ def _disable_if_present(device: str, port: int, names: list[str]) -> None:
 def _undone_in_any_case(undo: Callable[[], None]) -> Iterator[None]:
     """Undo after the block. Another process does it instead if our pipe closes before we say that it is done."""
     reader, writer = os.pipe()
+
+    def guard() -> None:
+        if not os.read(reader, 1):
+            undo()
+
     with open(reader, "rb", buffering=0), open(writer, "wb", buffering=0) as to_guard:
-        run_detached(lambda: os.read(reader, 1) or undo(), reader)
+        run_detached(guard, reader)
         try:
             yield
         finally:

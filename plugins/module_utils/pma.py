@@ -36,8 +36,7 @@ class PmaClient:
     ) -> None:
         if route not in ROUTES:
             raise ValueError(f"the PMA route is {route!r}; it must be one of {', '.join(ROUTES)}")
-        if not 0 < timeout <= 600 or not 0 <= retries <= 100:
-            raise ValueError("the PMA timeout must be above 0 and at most 600 seconds, with 0 to 100 retries")
+        check_patience(timeout, retries)
         self._device, self._port, self._route = device, port, route
         self._timeout, self._retries, self._sysfs_root = timeout, retries, sysfs_root
         self._wire_routes: dict[str, WireRoute] = {}
@@ -90,6 +89,11 @@ class PmaClient:
             except OSError as error:
                 return result(route, attribute, "unavailable", describe(error))
         return self._wire_routes[route].get(attribute, target, port_select, self._timeout, self._retries)
+
+
+def check_patience(timeout: float, retries: int) -> None:
+    if not 0 < timeout <= 600 or not 0 <= retries <= 100:
+        raise ValueError("the PMA timeout must be above 0 and at most 600 seconds, with 0 to 100 retries")
 
 
 def _open(route: str, device: str, port: int) -> WireRoute:

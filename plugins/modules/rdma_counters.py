@@ -89,6 +89,12 @@ options:
     description: How many times to ask again when no answer comes.
     type: int
     default: 2
+  device_timeout:
+    description:
+      - Seconds that reading one device may take, apart from the waits for O(peer).
+      - A device that is stuck gives what was read until then, and its C(error) says so. The others are not affected.
+    type: float
+    default: 30.0
   sysfs_root:
     description: Where sysfs is mounted, or a copy of it.
     type: path
@@ -127,7 +133,7 @@ RETURN = r"""
 devices:
   description:
     - The devices by name. Each has C(emulated) (a profile's name, or null), C(hw_counters) for counters kept at
-      device level, and C(ports) by number.
+      device level, C(ports) by number, and an C(error) that is null unless the reading was cut short.
     - A port has C(state), C(link_layer), C(netdev), C(hw_counters), C(pma) by attribute, C(traffic) and, if one was
       asked, C(peer) with a C(pma) and C(traffic) of its own.
     - Each set of values has its C(route), raw C(fields), the C(unreadable) files, a C(reason), and a C(status) of
@@ -140,6 +146,7 @@ devices:
   sample:
     rxe0:
       emulated: null
+      error: null
       hw_counters: {route: sysfs, status: unsupported, reason: sysfs shows no hw_counters here, fields: {}}
       ports:
         "1":
@@ -198,6 +205,7 @@ ARGUMENTS = {
     },
     "timeout": {"type": "float", "default": 1.0},
     "retries": {"type": "int", "default": 2},
+    "device_timeout": {"type": "float", "default": 30.0},
     "sysfs_root": {"type": "path", "default": "/sys"},
 }
 

@@ -1,5 +1,8 @@
 """The rdma_counters module's reading of sysfs trees."""
 
+import os
+import shutil
+
 import pytest
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counter_report import report
@@ -99,6 +102,19 @@ def test_one_unreadable_file_spoils_no_other(read):
     assert (port["hw_counters"]["fields"], port["hw_counters"]["unreadable"]) == ({"a": 1}, {"b": "EISDIR"})
 
 
+def test_a_read_that_never_returns_loses_only_what_follows_it(read, tmp_path):
+    read({"counters": WIDE, "hw_counters": {"out_of_buffer": 4}})
+    healthy = tmp_path / "class/infiniband/mlx5_1"
+    shutil.copytree(healthy.with_name("mlx5_0"), healthy)
+    os.mkfifo(healthy.with_name("mlx5_0") / "ports/1/counters/link_downed")
+
+    stuck, other = read(device_timeout=2).values()
+
+    assert stuck["error"] == "a read did not return within 2 s"
+    assert stuck["ports"]["1"]["hw_counters"]["fields"] == {"out_of_buffer": 4}
+    assert (other["error"], other["ports"]["1"]["traffic"]["tx_bytes"]["value"]) == (None, 4000)
+
+
 GIDS = {
     "gids": {
         "0": "fe80:0000:0000:0000:0000:0000:0000:0001",
@@ -119,6 +135,7 @@ def test_check_mode_asks_no_peer(read):
     [
         ({"device": "rxe*"}, r"no RDMA device matches rxe\* \(devices here: mlx5_0\)"),
         ({"port": 2}, "no port 2 on mlx5_0"),
+        ({"device_timeout": -1}, "device_timeout must be above 0"),
         ({"timeout": 0}, "timeout must be above 0"),
         ({"peer": {"address": "node2"}}, "no IP address or GID"),
         ({"peer": {"address": "239.1.1.1"}}, "not the address of one port"),

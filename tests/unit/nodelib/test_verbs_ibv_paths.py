@@ -1,0 +1,31 @@
+"""How a peer is addressed on each link layer. No test machine has InfiniBand, so this is held here."""
+
+import ipaddress
+
+import pytest
+
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import Address, VerbsError
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs_ibv import _path
+
+
+def test_roce_goes_by_gid():
+    path = _path(Address("::ffff:192.0.2.12", source_gid_index=3, traffic_class=106), 2, is_roce=True)
+
+    assert (path.is_global, path.port_num, path.grh.sgid_index, path.grh.traffic_class) == (1, 2, 3, 106)
+    assert bytes(path.grh.dgid.raw) == ipaddress.ip_address("::ffff:192.0.2.12").packed
+
+
+@pytest.mark.parametrize(("gid", "lid", "is_global"), [(None, 7, 0), ("fe80::2", 7, 0), ("ff12:401b::1", 0xC001, 1)])
+def test_infiniband_goes_by_lid_and_only_multicast_has_a_global_route(gid, lid, is_global):
+    path = _path(Address(gid, lid=lid), 1, is_roce=False)
+
+    assert (path.dlid, path.is_global) == (lid, is_global)
+
+
+@pytest.mark.parametrize(
+    ("address", "is_roce", "message"),
+    [(Address(None, lid=7), True, "by GID"), (Address("fe80::2"), False, "by LID"), (Address("x"), True, "not a GID")],
+)
+def test_an_address_of_the_wrong_kind_is_refused(address, is_roce, message):
+    with pytest.raises(VerbsError, match=message):
+        _path(address, 1, is_roce)
