@@ -20,6 +20,7 @@ OPTIONS = {
     "timeout": {"type": "float", "default": HOST_SECONDS},
     "device_timeout": {"type": "float"},
     "as_json": {"type": "bool", "default": False},
+    "options_from": {"type": "str"},
 }
 
 _DEVICE_SECONDS = 10.0

@@ -47,6 +47,11 @@ options:
     description: Return RV(host) as one JSON string, which Ansible passes around much faster in a large play.
     type: bool
     default: false
+  options_from:
+    description:
+      - A prefix. Each option that the task does not give is taken from the variable of that prefix and its name.
+      - This spares Ansible compiling a template for every option and host.
+    type: str
 attributes:
   check_mode:
     description: Runs in check mode, since it changes nothing.

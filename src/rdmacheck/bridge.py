@@ -33,7 +33,7 @@ def call_node(
         with worker_deadline(deadline):
             if hasattr(action, "_low_level_execute_command") and action._connection.has_pipelining:
                 try:
-                    return _run_script(action, task_vars, build_script(entry, arguments))
+                    return _run_script(action, task_vars, build_script(entry, arguments, bytecode=True))
                 except NoAnswerError:
                     pass
             return _run_module(action, task_vars, module, arguments)

@@ -6,7 +6,9 @@ Ansible's own packing costs a node about 300 ms a task. This script costs a tent
 import base64
 import functools
 import json
+import marshal
 import re
+import sys
 import zlib
 from collections.abc import Mapping
 from importlib import resources
@@ -21,11 +23,18 @@ _COLLECTION = "ansible_collections.rdmacheck.fabric"
 _RELATIVE_IMPORT = re.compile(r"^\s*from \.(\w*) import (\([^)]*\)|.*)", re.MULTILINE)
 _ANSWER_MARK = "rdmacheck-answer:"
 
+# Bytecode is stable within a minor version once it is released. Compiling is a quarter of a node's work.
+_IS_SAME_PYTHON = (
+    f"sys.implementation.cache_tag == {sys.implementation.cache_tag!r}"
+    f" and sys.version_info[3] == 'final' == {sys.version_info[3]!r}"
+)
+
 # Valid in any Python, so that an old one can say that it is old.
 _SCRIPT = """\
-import binascii, json, os, sys, zlib
-def unpack(text):
-    return json.loads(zlib.decompress(binascii.a2b_base64(text)))
+import binascii, gc, json, marshal, os, sys, zlib
+gc.set_threshold(50000)
+def unpack(text, loads=json.loads):
+    return loads(zlib.decompress(binascii.a2b_base64(text)))
 class Finder:
     def find_spec(self, name, path=None, target=None):
         if name.partition(".")[0] == "rdmacheck_node":
@@ -34,11 +43,13 @@ class Finder:
         return None
     def exec_module(self, module):
         name = module.__name__.partition(".")[2]
-        exec(compile(sources[name] if name else "", name + ".py", "exec"), module.__dict__)
+        if name:
+            exec(compiled.get(name) or compile(sources[name], name + ".py", "exec"), module.__dict__)
 try:
     if sys.version_info < (3, 8):
         raise OSError("rdmacheck needs Python 3.8 or later, and %s is older" % sys.executable)
-    sources = unpack("{sources}")
+    compiled = unpack("{compiled}", marshal.loads) if {is_same_python} else dict()
+    sources = compiled or unpack("{sources}")
     sys.meta_path.insert(0, Finder())
     module = __import__("rdmacheck_node.{module}", fromlist=["*"])
     answer = dict(value=module.{function}(unpack("{arguments}")))
@@ -58,13 +69,11 @@ class NoAnswerError(NodeError):
     """The script did not run to its end."""
 
 
-def _pack(value: object) -> str:
-    return base64.b64encode(zlib.compress(json.dumps(value).encode())).decode()
+def _pack(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()
 
 
-@functools.cache
-def packed_sources(module: str) -> str:
-    """Call this when an action plugin is imported: Ansible's forked workers then inherit the result."""
+def _sources(module: str) -> dict[str, str]:
     folder = resources.files(_COLLECTION) / "plugins" / "module_utils"
     sources: dict[str, str] = {}
     wanted = [module]
@@ -74,14 +83,32 @@ def packed_sources(module: str) -> str:
             sources[name] = (folder / f"{name}.py").read_text(encoding="utf-8")
             for origin, names in _RELATIVE_IMPORT.findall(sources[name]):
                 wanted += [origin] if origin else re.findall(r"(?:^|[(,])\s*(\w+)", names.partition("#")[0])
-    return _pack(sources)
+    return sources
 
 
-def build_script(entry: str, arguments: Mapping[str, Any]) -> str:
-    """`entry` is `module:function`; the function takes the arguments as one dict and returns JSON values."""
+@functools.cache
+def packed_sources(module: str) -> tuple[str, str]:
+    """Source and bytecode. Call this when an action plugin is imported: Ansible's forked workers then inherit them."""
+    sources = _sources(module)
+    compiled = {name: compile(text, f"{name}.py", "exec", optimize=0) for name, text in sources.items()}
+    return _pack(json.dumps(sources).encode()), _pack(marshal.dumps(compiled))
+
+
+def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = False) -> str:
+    """`entry` is `module:function`; the function takes the arguments as one dict and returns JSON values.
+
+    `bytecode` doubles the script's size, and spares a node that has this version of Python the compiling.
+    """
     module, function = entry.split(":")
+    sources, compiled = packed_sources(module)
     return _SCRIPT.format(
-        sources=packed_sources(module), module=module, function=function, arguments=_pack(arguments), mark=_ANSWER_MARK
+        sources=sources,
+        compiled=compiled if bytecode else "",
+        is_same_python=_IS_SAME_PYTHON if bytecode else "False",
+        module=module,
+        function=function,
+        arguments=_pack(json.dumps(arguments).encode()),
+        mark=_ANSWER_MARK,
     )
 
 

@@ -24,6 +24,11 @@ from rdmacheck.errors import InputError, RdmacheckError
 DEFAULT_FORKS = 32
 _PR_SET_PDEATHSIG = 1
 _STOP_SECONDS = 10
+# Collecting garbage less often speeds the start and the exit, and spares forked workers copying their parent's memory.
+_ANSIBLE_PLAYBOOK = (
+    "import atexit, gc; gc.set_threshold(200_000); atexit.register(gc.freeze);"
+    " from ansible.cli.playbook import main; main()"
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,7 @@ def _require_inventories(target: Target) -> None:
 
 
 def _command(name: str, target: Target) -> list[str]:
-    command = [sys.executable, "-P", "-m", "ansible.cli.playbook", f"rdmacheck.fabric.{name}"]
+    command = [sys.executable, "-P", "-c", _ANSIBLE_PLAYBOOK, f"rdmacheck.fabric.{name}"]
     command += [f"--inventory={inventory}" for inventory in target.inventories]
     command += [f"--extra-vars={variables}" for variables in target.extra_vars]
     if target.limit is not None:

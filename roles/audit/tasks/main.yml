@@ -2,11 +2,7 @@
 # A host that fails here stays in the play, and the next task reports it as unknown.
 - name: Read the RDMA devices
   rdmacheck.fabric.rdma_snapshot:
-    include: "{{ rdmacheck_audit_include }}"
-    exclude: "{{ rdmacheck_audit_exclude }}"
-    pause_counters: "{{ rdmacheck_audit_pause_counters }}"
-    sysfs_root: "{{ rdmacheck_audit_sysfs_root }}"
-    timeout: "{{ rdmacheck_audit_timeout }}"
+    options_from: rdmacheck_audit_
     as_json: true
   register: rdmacheck_audit_reading
   ignore_errors: true

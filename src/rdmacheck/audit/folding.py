@@ -7,7 +7,10 @@ from dataclasses import replace
 from rdmacheck.audit import hostlist
 from rdmacheck.audit.place import describe_place
 from rdmacheck.results import Result, Verdict, worst_first
-from rdmacheck.text import printable
+from rdmacheck.text import counted, printable
+
+#: Characters. Past this, the places that are fine are counted and not listed.
+_LONGEST_GOOD_NEWS = 80
 
 
 def _text(result: Result) -> str:
@@ -39,6 +42,8 @@ def _merge(results: list[Result]) -> Result:
         hosts_by_devices[_devices(its_results)].append(host)
     where = "; ".join(hostlist.fold(hosts) + devices for devices, hosts in hosts_by_devices.items())
     worst = max(results, key=_size)
+    if worst.verdict in (Verdict.PASS, Verdict.SKIP) and len(where) > _LONGEST_GOOD_NEWS:
+        where = f"{counted(len(results), 'port')} of " * (worst.port is not None) + counted(len(by_host), "host")
     text = _text(worst)
     if any(_text(result) != text for result in results):
         example = "" if worst.verdict is Verdict.PASS else f" {'Worst' if _size(worst) else 'First'}: {worst.message}"
