@@ -49,7 +49,8 @@ class Daemon:
         self._spare_descriptor = os.open(os.devnull, os.O_RDONLY)
         self._watch_sockets(run)
         self._tree = Tree(settings.sysfs, settings.device, self.device, self._netdev, run)
-        self._netlink = RdmaNetlink(self.device, Identity(run.next_device_index(), settings.device, self._tree.guid))
+        identity = Identity(run.next_device_index(), settings.device, self._tree.guid)
+        self._netlink = RdmaNetlink(self.device, self._netdev, identity)
 
     def _watch_sockets(self, run: RunDirectory) -> None:
         wire = self._wire

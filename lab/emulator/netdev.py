@@ -32,6 +32,11 @@ class LinkState(NamedTuple):
     mac: bytes
 
     @property
+    def port_states(self) -> tuple[int, int]:
+        """The port's logical and physical state, by InfiniBand's numbers."""
+        return (4, 5) if self.up and self.carrier else (1, 2 if self.up else 3)
+
+    @property
     def guid(self) -> bytes:
         """The MAC address as a modified EUI-64."""
         return bytes([self.mac[0] ^ 2]) + self.mac[1:3] + b"\xff\xfe" + self.mac[3:6]

@@ -100,9 +100,12 @@ class Session:
             completions.clear()
 
     def _serve(self, kind: int, body: bytes) -> bool:
-        reply: dict[str, Any]
+        reply: dict[str, Any] = {"result": None}
         try:
-            reply = {"result": self._call(json.loads(body)) if kind == protocol.CALL else self._post(kind, body)}
+            if kind == protocol.CALL:
+                reply["result"] = self._call(json.loads(body))
+            else:
+                self._post(kind, body)
         except OSError as error:
             reply = {"errno": error.errno, "message": error.strerror}
         except _MALFORMED as error:

@@ -19,6 +19,8 @@ _DEFAULT_LIFESPAN_MS, _LONGEST_LIFESPAN_MS = 12, 10000
 _TICK_MS = round(KERNEL_TICK * 1000)
 #: The kernel does not cache `counters/`, so those files are renewed as often as is cheap.
 _PMA_SECONDS = 0.012
+_STATES = {1: "DOWN", 4: "ACTIVE"}
+_PHYSICAL_STATES = {2: "Polling", 3: "Disabled", 5: "LinkUp"}
 _FIXED_FILES = {
     "node_type": "1: CA",
     _PORT + "cap_mask": "0x00010000",
@@ -86,11 +88,11 @@ class Tree:
         }
 
     def publish_link(self) -> None:
-        state, active = self._netdev.state, self._device.active
-        physical = "5: LinkUp" if active else "2: Polling" if state.up else "3: Disabled"
+        state = self._netdev.state
+        logical, physical = state.port_states
         files: dict[str, str | None] = {
-            _PORT + "state": "4: ACTIVE" if active else "1: DOWN",
-            _PORT + "phys_state": physical,
+            _PORT + "state": f"{logical}: {_STATES[logical]}",
+            _PORT + "phys_state": f"{physical}: {_PHYSICAL_STATES[physical]}",
         }
         if self._device.profile.driver == "rxe":
             files["parent"] = state.name
