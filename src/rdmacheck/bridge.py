@@ -1,17 +1,23 @@
 """Call node code from an Ansible action plugin."""
 
+import json
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from rdmacheck.bundle import PYTHON_FLAGS, NoAnswerError, NodeError, build_script, read_answer
+from rdmacheck.bundle import PYTHON_FLAGS, NoAnswerError, NodeError, UnreachableError, build_script, read_answer
 from rdmacheck.deadline import Expired, worker_deadline
 
+__all__ = ["NodeError", "UnreachableError", "call_node", "plain"]
 
-class UnreachableError(NodeError):
-    """Ansible could not connect to the host."""
+
+def plain(value: Any) -> Any:
+    """A variable's value without Ansible's tags and lazy containers."""
+    return json.loads(
+        json.dumps(value, default=lambda other: dict(other) if isinstance(other, Mapping) else str(other))
+    )
 
 
 def call_node(

@@ -18,6 +18,8 @@ from rdmacheck.errors import RdmacheckError
 
 #: Isolated from the node's environment and site packages, and writing no bytecode.
 PYTHON_FLAGS = "-I -S -B"
+#: A host that has not answered one call within this time is unreachable.
+CALL_SECONDS = 90
 
 _COLLECTION = "ansible_collections.rdmacheck.fabric"
 _RELATIVE_IMPORT = re.compile(r"^\s*from \.(\w*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -62,7 +64,11 @@ os._exit(0)
 
 
 class NodeError(RdmacheckError):
-    """The node could not be reached, or its code reported an error."""
+    """A call to a node failed."""
+
+
+class UnreachableError(NodeError):
+    """No connection could be made to the host, or it did not answer in time."""
 
 
 class NoAnswerError(NodeError):

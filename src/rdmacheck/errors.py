@@ -1,5 +1,8 @@
 """Errors that the command prints as one message, without a traceback."""
 
+#: The exit status after Ctrl-C.
+INTERRUPTED = 130
+
 
 class RdmacheckError(Exception):
     """The work could not be done, so nothing is known about the cluster."""

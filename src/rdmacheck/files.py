@@ -99,6 +99,14 @@ def load_yaml(path: Path) -> Any:
     return parse_yaml(read_text(path), path)
 
 
+def require_writable(path: Path) -> None:
+    """Refuse a destination now, and not after the work whose result it is to hold."""
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    is_stream = path.exists() and not path.is_file()
+    if not is_stream and not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise InputError(f"{path}: cannot write it: {nearest} is not a folder that you may write to")
+
+
 def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) -> None:
     """Readers see the old file or the new one, never a part. `durable` also waits for the disk."""
     data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content

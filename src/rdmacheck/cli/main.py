@@ -6,12 +6,11 @@ import sys
 
 import click
 
-from rdmacheck.errors import RdmacheckError
+from rdmacheck.errors import INTERRUPTED, RdmacheckError
 from rdmacheck.text import printable
 
 #: Each is a click command of that name in the module of that name.
 _COMMANDS = ("demo", "lab", "provision", "validate", "traffic", "predict", "snapshot", "audit", "report")
-_INTERRUPTED = 130
 
 
 class _LazyGroup(click.Group):
@@ -48,7 +47,7 @@ def main() -> None:
         status = 2
     except click.Abort:
         click.echo("rdmacheck: interrupted", err=True)
-        status = _INTERRUPTED
+        status = INTERRUPTED
     except RdmacheckError as error:
         click.echo("rdmacheck: " + "\n".join(map(printable, str(error).splitlines())), err=True)
         status = error.exit_status

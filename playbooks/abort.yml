@@ -1,0 +1,10 @@
+---
+# Without this, the agents of an interrupted run go on until their deadline.
+- name: Stop the agents of the interrupted run in rdmacheck_validate_folder
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Stop the agents and keep their evidence
+      rdmacheck.fabric.rdma_validation:
+        step: stop
+        folder: "{{ rdmacheck_validate_folder }}"

@@ -1,0 +1,56 @@
+"""`rdmacheck traffic`: one workload between two hosts, accounted for."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import click
+
+from rdmacheck.cli.options import target_options
+from rdmacheck.cli.output import PlayProgress
+from rdmacheck.cli.verdict import conclude, verdict_options
+from rdmacheck.cli.workload_options import workload_options
+from rdmacheck.engine import Target
+from rdmacheck.errors import InputError
+from rdmacheck.plan import parse_plan
+from rdmacheck.validation.play import gather
+from rdmacheck.workload import Workload, oversize_datagram
+
+
+def _only(host: str) -> str:
+    """A pattern for just this host. Ansible would read a plain name as a group or a wildcard."""
+    return "~" + "".join(re.escape(c) if c.isalnum() or c in "-._" else f"\\U{ord(c):08x}" for c in host) + "$"
+
+
+@click.command()
+@target_options()
+@click.option("--from", "source", required=True, metavar="HOST", help="The requester.")
+@click.option("--to", "destination", required=True, metavar="HOST", help="The responder. It may be the same host.")
+@workload_options(default_mtu="the largest that both ports allow", default_ip="4 where both have it")
+@click.option("--nftables", is_flag=True, help="Count bytes with temporary nftables counters where a port has none.")
+@verdict_options
+def traffic(
+    target: Target,
+    source: str,
+    destination: str,
+    workload: Workload,
+    nftables: bool,
+    output_format: str,
+    verbose: bool,
+    save: Path | None,
+) -> None:
+    """Send one workload from one host to another, and account for every byte."""
+    planned = {**workload.model_dump(exclude_none=True), "from": source, "to": destination}
+    plan = parse_plan({"workloads": [planned], "multicast": [], "pma": False, "nftables": nftables})
+    # With --limit, the other hosts in it serve as good ports for a retest.
+    limit = target.limit or f"{_only(source)},{_only(destination)}"
+    try:
+        run = gather(dataclasses.replace(target, limit=limit), plan, on_event=PlayProgress())
+    except InputError as error:
+        if target.limit or "no hosts to target" not in str(error):
+            raise
+        raise InputError(f"'{source}' is not in the inventory") from None
+    mtus = [port.active_mtu for host in (source, destination) for port in run.hosts[host].ports if not port.error]
+    if not run.jobs and mtus and workload.transport == "ud" and workload.message_bytes > min(mtus):
+        raise InputError(oversize_datagram(workload.message_bytes, min(mtus)))
+    conclude(run, output_format, verbose, save)

@@ -1,0 +1,1 @@
+"""What nodes saw during a validation, and how it is stored."""

@@ -1,0 +1,106 @@
+"""Cross-node checks on testinfra hosts. They drive the same agents and checks as the playbook."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rdmacheck.errors import InputError
+from rdmacheck.inputs import suggestion
+from rdmacheck.plan import Plan, load_plan, parse_plan
+from rdmacheck.results import Result
+from rdmacheck.testing.audit import PolicyLike, SnapshotLike, assert_healthy
+from rdmacheck.testing.outcome import Outcome
+from rdmacheck.testing.remote import call, host_name, host_variables
+from rdmacheck.validation.owner import owner_of
+from rdmacheck.validation.session import ENTRIES, HostSettings, NodeCall, Session
+
+_AT_ONCE = 32
+_NOTHING: dict[str, Any] = {"workloads": [], "multicast": [], "pma": False}
+
+PlanLike = Plan | Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+class Cluster:
+    """The hosts under test. Each method sends traffic and returns an `Outcome` to assert on."""
+
+    def __init__(self, hosts: Iterable[Any]) -> None:
+        self.hosts: dict[str, Any] = {host_name(host): host for host in hosts}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.hosts)
+
+    def transfer(self, source: str, destination: str, **workload: Any) -> Outcome:
+        """Account for one workload: `transport`, `op`, `size`, `count`, `mtu` and `ip`, as in a plan."""
+        plan = {**_NOTHING, "workloads": [{**workload, "from": source, "to": destination}]}
+        return self.validate(plan, hosts=[source, destination])
+
+    def multicast(self, group: str = Plan().multicast[0].group, **options: Any) -> Outcome:
+        """Prove delivery to one group on every host: `count`, `size` and `loopback`, as in a plan."""
+        return self.validate({**_NOTHING, "multicast": [{**options, "group": group}]})
+
+    def pma(self) -> Outcome:
+        """Ask every port's PMA over the wire, and hold the answer against its own counters."""
+        return self.validate({**_NOTHING, "pma": True})
+
+    def validate(self, plan: PlanLike = None, *, hosts: Sequence[str] | None = None) -> Outcome:
+        """Run a plan, given as a file or as its keys, on all hosts or on some. With none, the default plan."""
+        if isinstance(plan, str | os.PathLike):
+            plan = load_plan(Path(plan))
+        elif not isinstance(plan, Plan):
+            plan = parse_plan(dict(plan or {}))
+        names = list(dict.fromkeys(self.hosts if hosts is None else hosts))
+        for name in (name for name in names if name not in self.hosts):
+            raise InputError(f"'{name}' is not among the hosts under test{suggestion(name, self.hosts)}")
+        with tempfile.TemporaryDirectory(prefix="rdmacheck-run-") as folder:
+            return self._run(Session(Path(folder)), plan, names)
+
+    def assert_healthy(
+        self, *, baseline: SnapshotLike = None, policy: PolicyLike = None, allow_warnings: bool = True
+    ) -> list[Result]:
+        """Audit every host's counters, and fail the test with the findings. Sends nothing."""
+        __tracebackhide__ = True
+        return assert_healthy(self.hosts.values(), baseline=baseline, policy=policy, allow_warnings=allow_warnings)
+
+    def _run(self, session: Session, plan: Plan, names: list[str]) -> Outcome:
+        settings = {name: HostSettings.from_variables(host_variables(self.hosts[name]).get) for name in names}
+
+        def on_each_host(step: Callable[[str, NodeCall], None]) -> None:
+            pool = ThreadPoolExecutor(_AT_ONCE)
+            try:
+                list(pool.map(lambda name: step(name, self._caller(name)), names))
+            finally:
+                # On Ctrl-C, stop the agents at once and do not wait for them to finish first.
+                pool.shutdown(wait=False, cancel_futures=True)
+
+        session.begin(plan, names, owner_of(os.getpid()))
+        try:
+            on_each_host(lambda name, caller: session.start(name, caller, settings[name]))
+            for schedule in (session.schedule, session.schedule_retests):
+                if not schedule():
+                    break
+                on_each_host(session.submit)
+                on_each_host(session.collect)
+        finally:
+            on_each_host(session.stop)
+        return Outcome(session.finish())
+
+    def _caller(self, name: str) -> NodeCall:
+        return lambda arguments: call(self.hosts[name], ENTRIES[arguments["state"]], arguments)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two neighbours in a ring of the hosts under test."""
+
+    cluster: Cluster
+    source: str
+    destination: str
+
+    def transfer(self, **workload: Any) -> Outcome:
+        """Account for one workload from `source` to `destination`."""
+        return self.cluster.transfer(self.source, self.destination, **workload)

@@ -1,0 +1,1 @@
+"""Turn a plan into jobs, and drive the agents that run them."""

@@ -1,0 +1,44 @@
+"""Run a validation through Ansible."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from rdmacheck.engine import Event, Target, run_playbook
+from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.evidence.run import Run
+from rdmacheck.plan import Plan
+from rdmacheck.validation.session import Session
+
+
+def gather(
+    target: Target, plan: Plan | None = None, *, dry_run: bool = False, on_event: Callable[[Event], None] | None = None
+) -> Run:
+    """The evidence of one run. With no plan, the inventory's `rdmacheck_plan` or else the default applies.
+
+    Ctrl-C stops the agents and returns the evidence so far, in a run whose `finished` is None.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="rdmacheck-run-"))
+    session = Session(folder)
+    variables = {
+        "rdmacheck_validate_folder": folder,
+        "rdmacheck_validate_judge": False,
+        "rdmacheck_validate_dry_run": dry_run,
+        **({"rdmacheck_plan": plan.to_json()} if plan else {}),
+    }
+    try:
+        try:
+            outcome = run_playbook("validate", target, variables, on_event)
+        except KeyboardInterrupt:
+            if dry_run or not session.has_begun:
+                raise
+            run_playbook("abort", target, variables, on_event)
+            return session.finish(interrupted=True)
+        # Trouble on a host is evidence, so a task fails only over the plan or the inventory.
+        for host, complaint in (outcome.failed | outcome.unreachable).items():
+            raise InputError(complaint if not session.has_begun else f"{host}: {complaint}")
+        if not session.has_begun:
+            raise RdmacheckError("ansible-playbook ended before the run began")
+        return session.finish()
+    finally:
+        session.discard()
