@@ -50,7 +50,7 @@ class Lab:
     def find(cls, directory: Path | str) -> Lab | None:
         """The lab in `directory`, running or crashed, if there is one."""
         site = Site.load(Path(directory))
-        return site and cls(site)
+        return cls(site) if site else None
 
     @classmethod
     def open(cls, directory: Path | str) -> Lab:

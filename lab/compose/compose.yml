@@ -11,6 +11,7 @@ x-node: &node
   ulimits:
     nofile: 4096
     nproc: 4096
+  networks: [data]
   sysctls: [net.ipv6.conf.all.disable_ipv6=0]
 
 x-key: &key ${RDMACHECK_AUTHORIZED_KEY:?set it to your ssh public key}
@@ -21,22 +22,16 @@ services:
     container_name: rdmacheck-node1
     hostname: node1
     environment: {AUTHORIZED_KEY: *key, NUMBER: "11"}
-    networks:
-      data: {ipv4_address: 10.77.2.11, ipv6_address: "fd77:2::11"}
   node2:
     <<: *node
     container_name: rdmacheck-node2
     hostname: node2
     environment: {AUTHORIZED_KEY: *key, NUMBER: "12"}
-    networks:
-      data: {ipv4_address: 10.77.2.12, ipv6_address: "fd77:2::12"}
   node3:
     <<: *node
     container_name: rdmacheck-node3
     hostname: node3
     environment: {AUTHORIZED_KEY: *key, NUMBER: "13"}
-    networks:
-      data: {ipv4_address: 10.77.2.13, ipv6_address: "fd77:2::13"}
 
 networks:
   data:
@@ -45,5 +40,6 @@ networks:
     enable_ipv6: true
     ipam:
       config:
-        - subnet: 10.77.2.0/24
-        - subnet: fd77:2::/64
+        # Each node gives itself 10.77.2.NUMBER and fd77:2::NUMBER.
+        - {subnet: 10.77.2.0/24, ip_range: 10.77.2.128/25}
+        - {subnet: "fd77:2::/64"}

@@ -11,7 +11,7 @@ else
     # Started by compose. The way in is `sshd -i` through the engine, so nothing listens.
     [ -e /run/ssh/ssh_host_ed25519_key ] || ssh-keygen -q -t ed25519 -N "" -C "" -f /run/ssh/ssh_host_ed25519_key
     printf '%s\n' "${AUTHORIZED_KEY:?set it to the public key that may log in}" >/run/ssh/authorized_keys
-    # Older versions of podman-compose ignore the addresses that the file asks for.
+    # Older versions of podman-compose can give neither a fixed address nor IPv6.
     ip address replace "10.77.2.$NUMBER/24" dev eth0
     ip address replace "fd77:2::$NUMBER/64" dev eth0 nodad
     ip route replace 224.0.0.0/4 dev eth0
