@@ -94,9 +94,7 @@ def main() -> int:
         slower, larger = large[output_format][0] / seconds, large[output_format][1] / megabytes
         print(f"{output_format}: ten times the hosts take {slower:.1f} times as long and {larger:.1f} times the memory")
         is_met &= seconds < 5 and megabytes < 500 and max(slower, larger) <= 12
-    print(
-        f"{'met' if is_met else 'MISSED'}: under 5 s and 500 MB, and at most twelve times as much for ten times the hosts"
-    )
+    print(f"{'met' if is_met else 'MISSED'}: under 5 s and 500 MB, and ten times the hosts cost at most twelve times")
     return 0 if is_met else 1
 
 

@@ -32,15 +32,18 @@ class CounterCheck:
 
     def findings(self) -> Iterator[Result]:
         tolerated: dict[Key, Reading] = {}
+        # By name and value, because rxe shows link_downed in two folders.
+        found: dict[tuple[str, int], Result] = {}
         for key, reading in self.readings.items():
             if reading.value and (reading.is_error or self.rules.limits(reading.name)):
                 if finding := self._saturated(reading) or self._over_maximum(reading) or self._too_fast(key, reading):
-                    yield finding
+                    found.setdefault((reading.name, reading.value), finding)
                 elif reading.is_error and (self.growth.deltas.get(key) or reading.name not in self.rules.maximum):
                     tolerated[key] = reading
             elif reading.value and reading.counter and reading.counter.kind == "congestion" and reading.is_saturated:
                 text = f"{reading.name} is saturated, so congestion can no longer be seen. Have the counter cleared."
                 yield self._result(Verdict.WARN, "saturated", text, counter=reading.name)
+        yield from found.values()
         yield from self._tolerated(tolerated)
         yield from self._unreadable()
         yield from self._unknown_counters()

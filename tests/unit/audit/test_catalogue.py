@@ -1,0 +1,90 @@
+import pytest
+
+from rdmacheck.audit.perfquery_names import NAMES
+from rdmacheck.catalogue import Kind, drivers, recognise
+from rdmacheck.catalogue.drivers import standard
+from tests.unit.audit.support import card, findings, folder, judge, with_cause
+
+
+def test_every_promised_driver_is_there():
+    promised = "mlx4 mlx5 bnxt_re irdma efa hfi1 qib ionic mana cxgb4 erdma rxe"
+    assert set(drivers()) == set(promised.split())
+
+
+@pytest.mark.parametrize("driver", drivers().values(), ids=list(drivers()))
+def test_the_data_is_consistent(driver):
+    for name, counter in driver.counters.items():
+        assert (counter.per_hour is not None) == (counter.kind is Kind.ERROR), name
+        assert counter.overflow in ("wraps", "sticks", "unconfirmed"), name
+        assert counter.unit in ("events", "packets", "bytes", "words", "ticks", "flits"), name
+    for figure, sources in driver.traffic.items():
+        units = {driver.describe(*part.split("/")).unit for source in sources for part in source.split(" + ")}
+        assert units <= ({"bytes", "words"} if figure.endswith("bytes") else {"packets"})
+    for name in driver.signatures:
+        assert driver.describe("hw_counters", name) or driver.describe("counters_ext", name), name
+        assert recognise({"counters": {"hw_counters": folder(**{name: 0})}}) is driver
+
+
+def test_every_perfquery_name_is_a_standard_counter():
+    assert set(NAMES.values()) <= set(standard().counters)
+
+
+@pytest.mark.parametrize(
+    ("device", "name"),
+    [
+        ({"driver": "ice"}, "irdma"),
+        ({"driver": "hns3", "counters": {"hw_counters": folder(roce_adp_retrans=0)}}, None),
+        ({"driver": "ice", "parent": "eth0"}, "rxe"),
+        ({"hca_type": "InfiniPath_QLE7340"}, "qib"),
+        ({"counters": {"hw_counters": folder(out_of_buffer=0, packet_seq_err=0)}}, "mlx5"),
+        ({"counters": {"hw_counters": folder(out_of_buffer=0, packet_seq_err=0, max_retry_exceeded=0)}}, "bnxt_re"),
+        ({}, None),
+    ],
+)
+def test_a_driver_is_recognised_by_link_counters_or_model(device, name):
+    assert recognise(device).name == name
+
+
+@pytest.mark.parametrize(
+    ("driver", "name", "category"),
+    [
+        ("rxe", "ack_deferred", "traffic"),
+        ("rxe", "lifespan", "setting"),
+        ("bnxt_re", "watermark_qps", "gauge"),
+        ("erdma", "verbs_create_qp_failed_cnt", "application"),
+        ("erdma", "verbs_create_qp_cnt", "traffic"),
+        ("hfi1", "TxWaitVL3", "congestion"),
+        ("hfi1", "RxDmaCsrUncErr", "hardware"),
+        ("hfi1", "RcvHdrOvr17", "not_ready"),
+    ],
+)
+def test_categories(driver, name, category):
+    assert drivers()[driver].describe("hw_counters", name).category == category
+
+
+def test_an_unknown_counter_is_shown_with_its_growth_until_a_policy_judges_it():
+    before, now = (card(folders={"hw_counters": folder(packet_seq_err=0, novel_drops=n)}) for n in (5, 12))
+    result = with_cause(judge(now, before), "unknown-counter")
+    assert (result.verdict, "novel_drops 12 (+7)" in result.message) == ("warn", True)
+    assert findings(judge(now, before, {"limits": {"novel_drops": {"per_hour": 6}}})) == {("fail", "growing")}
+    assert findings(judge(now, before, {"limits": {"novel_drops": {"per_hour": 7}}})) == set()
+
+
+def test_an_unknown_driver_is_never_green_and_its_standard_counters_are_judged():
+    assert ("warn", "unknown-driver") in findings(judge(card(driver="hns3")))
+    assert ("fail", "saturated") in findings(judge(card(driver="hns3", link_downed=255)))
+
+
+def test_cxgb4_ports_are_judged_by_their_devices_counters():
+    def chelsio(resent):
+        return card(
+            driver="cxgb4", folders={"netlink": folder()}, counters={"hw_counters": folder(ip4RetransSegs=resent)}
+        )
+
+    assert findings(judge(chelsio(0))) == set()
+    assert findings(judge(chelsio(5000), chelsio(0))) == {("fail", "growing")}
+
+
+def test_a_value_that_ionic_cannot_decode_is_unknown():
+    device = card(driver="ionic", folders={"hw_counters": folder(req_rx_cqe_err=2**64 - 1, resp_rx_cqe_err=0)})
+    assert findings(judge(device)) == {("unknown", "unreadable")}
