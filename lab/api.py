@@ -29,6 +29,7 @@ __all__ = ["DEFAULT_DIRECTORY", "Lab", "LabSpec", "Node", "up"]
 
 # Where the emulator role installs it.
 EMULATOR = "/var/opt/rdmacheck/emulator.pyz"
+_SSH_FAILED = 255
 
 
 def up(spec: LabSpec, progress: Progress = lambda message: None) -> Lab:
@@ -191,7 +192,10 @@ class Lab:
         self.run_in_fabric(["sh", "-c", f"until {forwarding}; do sleep 0.05; done"], timeout=30)
 
     def _emulator(self, node: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-        return self.run(node, ["python3", EMULATOR, *arguments], check=False)
+        done = self.run(node, ["python3", EMULATOR, *arguments], check=False)
+        if done.returncode == _SSH_FAILED:
+            raise RdmacheckError(f"{node} cannot be reached: {done.stderr.strip()}")
+        return done
 
     def _nft(self, script: str) -> None:
         self.run_in_fabric([find_program("nft"), "-f", "-"], input=script)

@@ -61,7 +61,8 @@ def fabric_launcher(prefix: list[str] | None, progress: Callable[[str], None]) -
         refusal = _probe([*prefix, *unshare])
     if refusal:
         raise RdmacheckError(f"this machine cannot run a lab: {refusal}\n{_remedy(refusal, restriction)}")
-    return [*prefix, find_program("setsid"), "--fork", *unshare]
+    # sudo hangs up its terminal when it ends, which can be before setsid's child has left the session.
+    return [*prefix, "nohup", find_program("setsid"), "--fork", *unshare]
 
 
 def with_right_to_unshare(uid: int, gid: int) -> list[str]:

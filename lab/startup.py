@@ -102,7 +102,8 @@ def _start_fabric(site: Site, launcher: list[str]) -> None:
     paths = site.script("supervisor.py"), site.runtime, site.record
     supervisor = [host.find_program("python3"), "-IS", *map(str, paths)]
     with site.fabric_log.open("wb") as log:
-        launch = subprocess.run([*launcher, *supervisor], stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=300)
+        command = [*launcher, *supervisor]
+        launch = subprocess.run(command, cwd="/", stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=300)
     site.fabric.wait_until_running(site.fabric_log, 60 if launch.returncode == 0 else 0)
     _ties[site.identity] = site.fabric.hold()
     site.fabric.ip(network.bridges(site.nodes, site.spec.mtu))

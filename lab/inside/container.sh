@@ -15,6 +15,10 @@ else
     ip address replace "10.77.2.$NUMBER/24" dev eth0
     ip address replace "fd77:2::$NUMBER/64" dev eth0 nodad
     ip route replace 224.0.0.0/4 dev eth0
+    # podman's bridge reflects a node's multicast back to it, which a switch does not.
+    nft "add table netdev lab
+        add chain netdev lab reflections { type filter hook ingress device eth0 priority 0; }
+        add rule netdev lab reflections ether saddr $(cat /sys/class/net/eth0/address) drop"
     sleep infinity &
 fi
 wait $!

@@ -156,6 +156,7 @@ def _keep_the_fabric_quiet() -> None:
 def _main(runtime: str, state_file: str) -> None:
     os.chdir("/")
     os.umask(0o022)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 8192), hard))

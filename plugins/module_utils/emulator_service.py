@@ -28,6 +28,7 @@ Type=notify
 ExecStartPre=/bin/sh {script} mount
 ExecStart={command}
 ExecStopPost=/bin/sh {script} unmount
+TimeoutStartSec=150
 Restart=on-failure
 RestartSec=5
 

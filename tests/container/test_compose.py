@@ -1,6 +1,5 @@
 """The compose file, run by podman-compose in a network namespace of its own."""
 
-import json
 import os
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ import pytest
 
 from rdmacheck import lab
 from rdmacheck.lab.container_image import Engine, node_image
-from tests.lab.support import rdmacheck
+from tests.lab.support import assert_every_check_passed, rdmacheck
 
 COMPOSE = Path(lab.__file__).parent / "compose"
 
@@ -47,8 +46,10 @@ def environment(private_network, tmp_path):
         subprocess.run([*compose, "up", "--detach"], cwd=COMPOSE, env=environment, check=True, timeout=300)
         yield environment
     finally:
-        subprocess.run([*compose, "down", "--volumes"], cwd=COMPOSE, env=environment, timeout=300)
-        subprocess.run([*private_network, "podman", "network", "rm", "--force", "rdmacheck_data"], timeout=300)
+        # podman-compose would leave the network and the nodes' volumes behind.
+        podman, nodes = [*private_network, "podman"], [f"rdmacheck-node{number}" for number in (1, 2, 3)]
+        subprocess.run([*podman, "rm", "--force", "--volumes", *nodes], timeout=300)
+        subprocess.run([*podman, "network", "rm", "rdmacheck_data"], timeout=300)
 
 
 def test_the_compose_lab_is_provisioned_and_validated(environment, tmp_path):
@@ -56,6 +57,4 @@ def test_the_compose_lab_is_provisioned_and_validated(environment, tmp_path):
     provisioned = rdmacheck("provision", "-i", COMPOSE / "inventory.yml", **options)
     assert provisioned.returncode == 0, provisioned.stdout + provisioned.stderr
     validated = rdmacheck("validate", "-i", COMPOSE / "inventory.yml", "--format", "json", **options)
-    assert validated.returncode == 0, validated.stdout + validated.stderr
-    passed = {result["check"] for result in json.loads(validated.stdout)["results"] if result["verdict"] == "pass"}
-    assert passed >= {"accounting", "multicast", "pma"}
+    assert_every_check_passed(validated)

@@ -12,7 +12,7 @@ from rdmacheck.lab.api import LabSpec, up
 from rdmacheck.lab.container_image import Engine
 from tests.lab.datagrams import GROUP4, GROUP6, assert_arrivals, assert_healthy
 from tests.lab.processes import runtime_of, supervisor_of
-from tests.lab.support import play, provision, rdmacheck, start_lab, wait_until
+from tests.lab.support import assert_every_check_passed, play, provision, rdmacheck, start_lab, wait_until
 
 
 def containers(lab=None):
@@ -42,9 +42,7 @@ def lab(tmp_path_factory, network_before):
 def test_the_demo_passes_and_leaves_no_container(tmp_path):
     before = containers()
     done = rdmacheck("demo", "--backend", "container", "--format", "json", cwd=tmp_path, timeout=550)
-    assert done.returncode == 0, done.stdout + done.stderr
-    passed = {result["check"] for result in json.loads(done.stdout)["results"] if result["verdict"] == "pass"}
-    assert passed >= {"accounting", "multicast", "pma"}
+    assert_every_check_passed(done)
     assert containers() == before
 
 

@@ -1,5 +1,6 @@
 """Helpers for tests that use a lab, on any back end."""
 
+import json
 import subprocess
 import sys
 import time
@@ -12,6 +13,14 @@ def rdmacheck(*arguments, timeout=300, **options):
     """Run the command as a user would."""
     command = [sys.executable, "-c", "from rdmacheck.cli.main import main; main()", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, stdin=subprocess.DEVNULL, **options)
+
+
+def assert_every_check_passed(done):
+    """Of a `demo` or `validate` that was run with `--format json`."""
+    assert done.stdout, done.stderr
+    results = json.loads(done.stdout)["results"]
+    assert done.returncode == 0, [result["message"] for result in results if result["verdict"] != "pass"]
+    assert {result["check"] for result in results if result["verdict"] == "pass"} >= {"accounting", "multicast", "pma"}
 
 
 def ansible_playbook(lab, playbook, *arguments, timeout=600, **options):

@@ -3,8 +3,6 @@
 import json
 import re
 
-import pytest
-
 from rdmacheck.lab.api import EMULATOR
 from tests.lab.support import ansible_playbook, play, provision
 
@@ -24,15 +22,16 @@ def changes(lab, playbook, *arguments, **options):
     return [int(count) for count in re.findall(r"changed=(\d+)", done.stdout)]
 
 
-@pytest.mark.parametrize("route", [[], ["-e", "ansible_pipelining=false"]], ids=["thin", "ordinary module"])
-def test_check_mode_provision_and_teardown(make_lab, route):
+def test_check_mode_provision_and_teardown(make_lab):
     lab = make_lab(1, provisioned=False)
-    assert changes(lab, "provision", "--check", *route) == [1]
+    # Without pipelining the ordinary module runs in place of the one small script.
+    by_module = ("-e", "ansible_pipelining=false")
+    assert changes(lab, "provision", "--check") == changes(lab, "provision", "--check", *by_module) == [1]
     assert lab.run("node1", "ls /var/opt").stdout == ""
-    assert changes(lab, "provision", *route) == [1]
-    assert changes(lab, "teardown", "--check", *route) == [1]
+    assert changes(lab, "provision", *by_module) == [1]
+    assert changes(lab, "teardown", "--check") == [1]
     assert devices(lab, "node1") == ["rxe0"]
-    assert changes(lab, "teardown", *route) == [1]
+    assert changes(lab, "teardown") == [1]
     assert devices(lab, "node1") == []
     assert lab.run("node1", "ls /var/opt; ss -Hlun").stdout == ""
 

@@ -3,7 +3,11 @@ import subprocess
 
 import pytest
 
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.emulator_install import ARGUMENT_SPEC
 from rdmacheck.errors import InputError
+from rdmacheck.lab.emulator import profiles
+from rdmacheck.lab.faults import FAULTS
+from rdmacheck.lab.spec import EMULATOR_PROFILES
 from tests.lab.datagrams import GROUP4, GROUP6, assert_arrivals, assert_healthy, unicast
 from tests.lab.support import rdmacheck
 
@@ -111,6 +115,7 @@ def test_the_command_sets_shows_and_heals_faults(bare):
     assert status["faults"] == [{"name": "link-down", "node": "node2"}, {"name": "host-down", "node": "node2"}]
     assert [node["reachable"] for node in status["nodes"]] == [True, False, True]
     assert "link-down, host-down" in rdmacheck("lab", "status", *where).stdout
+    assert "node2 has the fault host-down" in rdmacheck("lab", "ssh", *where, "node2").stderr
     assert rdmacheck("lab", "heal", *where).stdout == "Healed link-down on node2, host-down on node2.\n"
     assert bare.faults() == []
 
@@ -133,3 +138,16 @@ def test_an_erdma_fault_is_refused_by_an_rxe_device(lab):
     with pytest.raises(InputError, match="cannot inject bad-magic on node1"):
         lab.fault("bad-magic", "node1")
     assert lab.faults() == []
+
+
+def test_an_emulator_fault_reaches_the_device_and_is_healed(lab):
+    traffic = ("traffic", "-i", lab.inventory, "--from", "node1", "--to", "node2", "--format", "json")
+    lab.fault("counter-skew", "node2")
+    assert json.loads(rdmacheck(*traffic).stdout)["verdict"] == "fail"
+    lab.heal()
+    assert rdmacheck(*traffic).returncode == 0
+
+
+def test_the_lab_offers_all_the_emulators_faults_and_profiles():
+    assert {name for name, fault in FAULTS.items() if fault.place == "emulator"} == set(profiles.FAULTS)
+    assert set(EMULATOR_PROFILES) == set(ARGUMENT_SPEC["profile"]["choices"]) == set(profiles.PROFILES)

@@ -117,6 +117,14 @@ def test_a_node_that_fails_to_boot_is_named_and_nothing_is_left(directory, tmp_p
     assert Lab.find(directory) is None
 
 
+def test_a_kernel_panic_ends_the_wait_at_once(directory, monkeypatch):
+    console = ["/bin/sh", "-c", "echo no root; echo Kernel panic - not syncing; seq 99; sleep 600"]
+    system = namespace._system
+    monkeypatch.setattr(namespace, "_system", lambda *arguments: {**system(*arguments), "command": console})
+    with pytest.raises(RdmacheckError, match=r"node1 had a kernel panic.*\nno root\nKernel panic - not syncing$"):
+        up(LabSpec(directory, nodes=1))
+
+
 def test_down_keeps_what_is_not_the_labs(make_lab):
     lab = make_lab(1, provisioned=False)
     (lab.directory / "notes.txt").write_text("mine")

@@ -10,6 +10,7 @@ import click
 
 from rdmacheck.cli.options import Command, format_option
 from rdmacheck.cli.output import print_json, progress
+from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab import api
 from rdmacheck.lab.faults import FAULTS
 from rdmacheck.lab.spec import ACCELERATORS, BACKENDS, EMULATOR_PROFILES, KERNEL_PROFILE, MAX_NODES
@@ -169,7 +170,10 @@ def ssh(directory: Path, node: str | None, words: tuple[str, ...]) -> None:
         if not words:
             raise click.UsageError("Name a node, as in: rdmacheck lab ssh node1")
         node, words = words[0], words[1:]
-    command = [*api.Lab.open(directory).ssh_command(node), *words]
+    found = api.Lab.open(directory)
+    command = [*found.ssh_command(node), *words]
+    if ("host-down", node) in found.faults():
+        raise RdmacheckError(f"{node} has the fault host-down; `rdmacheck lab heal` brings it back")
     os.execv(command[0], command)
 
 
