@@ -9,10 +9,10 @@
   register: rdmacheck_validate_jobs
   run_once: true
 
-- name: Send the traffic
+- name: Run the jobs
   when: rdmacheck_validate_jobs.jobs > 0
   block:
-    - name: Hand out the jobs
+    - name: Send the traffic
       rdmacheck.fabric.rdma_validation:
         step: submit
 
@@ -26,10 +26,10 @@
       register: rdmacheck_validate_retests
       run_once: true
 
-- name: Retest each end of a failed pair against a good port
+- name: Run the retests
   when: rdmacheck_validate_retests.jobs | default(0) > 0
   block:
-    - name: Hand out the retests
+    - name: Retest each end of a failed pair against a good port
       rdmacheck.fabric.rdma_validation:
         step: submit
 

@@ -58,7 +58,7 @@ class Retests:
             return [(suspect, "It fails on its own loopback.")]
         if trust(suspect) != trust(partner) and not {suspect, partner} <= self.cleared:
             bad, good = sorted((suspect, partner), key=trust)
-            return [(bad, f"It failed again with {good.host}, which is sound with others.")]
+            return [(bad, f"It failed a retest against {good.host}, which is sound with others.")]
         if suspect in self.cleared:
             return []
         unreached = dict.fromkeys(port for failure in failures for port in failure.toward)

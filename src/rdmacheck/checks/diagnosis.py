@@ -9,6 +9,12 @@ from rdmacheck.checks.case import Case, Cause, Observation
 from rdmacheck.results import Result, Verdict
 
 _CAUSE_ORDER: dict[str | None, int] = {cause.value: rank for rank, cause in enumerate(Cause)}
+_SYMPTOM: dict[str | None, str] = {
+    Cause.BLOCKED_PORT: "is cut off from UDP 4791",
+    Cause.MTU_MISMATCH: "cannot pass large packets",
+    Cause.LOSS: "loses packets",
+    Cause.COUNTER_SKEW: "miscounts",
+}
 _ADVICE: dict[str | None, str] = {
     Cause.LOSS: "Check its cable and switch port, and flow control.",
     Cause.COUNTER_SKEW: "Do not trust this port's counters; suspect its driver or firmware.",
@@ -74,10 +80,10 @@ def _path_of(observation: Observation) -> object:
 
 
 def _most_telling(found: list[Observation]) -> Observation:
-    def rank(each: Observation) -> tuple[int, int, bool, bool]:
+    def rank(each: Observation) -> tuple[int, int, bool]:
         result = each.result
         # A job that never finished only echoes whatever stopped it.
-        return result.verdict.rank, _CAUSE_ORDER[result.cause], "not_finished" in result.details, not each.conclusive
+        return result.verdict.rank, _CAUSE_ORDER[result.cause], "not_finished" in result.details
 
     return min(found, key=rank)
 
@@ -87,9 +93,9 @@ def _host_finding(host: str, found: list[Observation], blame: Blame | None) -> R
     result, sentences = lead.result, []
     is_own_state = lead.conclusive and lead.result.check in ("host", "link")
     if blame and not is_own_state and (blame.cause or not lead.conclusive):
-        sentences.append(f"{blame.port} is at fault. {blame.reason}")
-        cause = blame.cause.value if blame.cause else result.cause
-        result = replace(result, host=host, device=blame.port.device, port=blame.port.port, cause=cause)
+        port, cause = blame.port, blame.cause.value if blame.cause else result.cause
+        message = f"{port} {_SYMPTOM.get(cause, 'is at fault')}. {blame.reason} First seen in {result.message}"
+        result = replace(result, message=message, host=host, device=port.device, port=port.port, cause=cause)
     elif not lead.conclusive:
         # The host's own trouble is the cause, whatever its peers made of it.
         own = _most_telling([each for each in found if each.conclusive]).result

@@ -78,7 +78,8 @@ class _Delivery:
         self._phases = [index for index, phase in enumerate(job.phases) if self._sent_all(phase.sender)]
         self._cells = {end: self._cells_of(end) for end in records}
         remote = [cell for cells in self._cells.values() for cell in cells if cell.is_remote_member]
-        sound = {(cell.sender, cell.end) for cell in remote} - {(c.sender, c.end) for c in remote if not c.is_right}
+        self._unsound = {(cell.sender, cell.end) for cell in remote if not cell.is_right}
+        sound = {(cell.sender, cell.end) for cell in remote} - self._unsound
         self._sound_senders = {sender for sender, _ in sound}
         self._sound_receivers = {receiver for _, receiver in sound}
 
@@ -138,7 +139,7 @@ class _Delivery:
             text += ". That is how released Linux behaves, and not the proposed loopback that is demanded."
             return Conclusion(Verdict.FAIL, text, culprit=port)
         first = min(wrong, key=lambda cell: list(Cause).index(cell.symptom))
-        text = self._describe(first) + (f"; {len(wrong) - 1} more counts are wrong." if len(wrong) > 1 else ".")
+        text = self._describe(first) + (f" ({len(wrong)} of its counts are wrong)." if len(wrong) > 1 else ".")
         return Conclusion(Verdict.FAIL, text, first.symptom, self._at_fault(end, wrong))
 
     def _at_fault(self, end: int, wrong: list[_Cell]) -> PortId | None:
@@ -147,10 +148,13 @@ class _Delivery:
         senders = {cell.sender for cell in wrong}
         if not all(cell.is_remote_member for cell in wrong) or senders & self._sound_senders:
             return ends[end]
-        if end in self._sound_receivers:
+        if not self._sound_receivers:
+            # Where nobody hears anybody, the network between them is the suspect.
+            return None
+        others_miss_it = any(sender in senders and receiver != end for sender, receiver in self._unsound)
+        if end in self._sound_receivers or others_miss_it:
             return ends[senders.pop()] if len(senders) == 1 else None
-        # Where nobody hears anybody, the network between them is the suspect.
-        return ends[end] if self._sound_receivers else None
+        return ends[end]
 
     def _describe(self, cell: _Cell) -> str:
         job = self._job

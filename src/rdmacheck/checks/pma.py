@@ -84,7 +84,8 @@ def _compare(job: PmaJob, port: Port, record: Record, answers: list[PmaAnswer]) 
     if not complaints and not any(answer.fields[field] for field in _FIELDS):
         complaints = ["every traffic counter is zero, though the Gets themselves crossed the port"]
     if complaints:
-        return Conclusion(Verdict.FAIL, "; ".join(dict.fromkeys(complaints)) + ".", Cause.COUNTER_SKEW, port.id)
+        text = complaints[0] + (f"; {complaints[-1]}." if len(complaints) > 1 else ".")
+        return Conclusion(Verdict.FAIL, text, Cause.COUNTER_SKEW, port.id, details={"disagreements": complaints})
     notes = [_DEFECTS.get(defect, defect) for defect in answer.defects]
     text = _explain_pass(answer, gets, is_exact) + "".join(f" Note: {note}." for note in notes)
     details = {"rule": "exact" if is_exact else "bounded", "notes": notes}

@@ -1,0 +1,45 @@
+# Each target does its own set-up: scripts/setup installs what is missing, and says what that is.
+export VENV ?= .venv
+BIN := $(VENV)/bin
+# Lab tests spend most of their time waiting, so more workers than cores pays.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
+
+.PHONY: demo test test-kernel test-container test-browser test-versions lint benchmarks clean
+
+demo: ## Start three nodes, provision them, validate them and take them down. ARGS go to `rdmacheck demo`.
+	@scripts/setup lab $(if $(findstring vm,$(ARGS)),kernel) $(if $(findstring container,$(ARGS)),container)
+	@$(BIN)/rdmacheck demo $(ARGS)
+
+test: ## Unit tests, and tests on the namespace lab.
+	@scripts/setup --dev lab test
+	$(PYTEST) tests/unit tests/lab $(ARGS)
+
+test-kernel: ## The same roles and checks on real kernels, in QEMU.
+	@scripts/setup --dev lab test kernel
+	$(BIN)/pytest tests/kernel $(ARGS)
+
+test-container: ## The container lab.
+	@scripts/setup --dev lab container
+	$(BIN)/pytest tests/container $(ARGS)
+
+test-browser: ## The HTML report in Chromium.
+	@scripts/setup --dev lab browser
+	$(BIN)/pytest tests/browser $(ARGS)
+
+test-versions: ## The oldest and newest ansible-core, ansible-test sanity, and nodes on Python 3.8.
+	@scripts/setup --dev lab test
+	scripts/test-versions
+
+lint:
+	@scripts/setup --dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/ansible-lint
+
+benchmarks: ## Wants a quiet machine.
+	@scripts/setup --dev lab
+	set -e; for benchmark in emulator_rate audit_scale audit_speed validate_scale; do $(BIN)/python benchmarks/$$benchmark.py; done
+
+clean:
+	rm -rf .venv* .ansible .mypy_cache .pytest_cache .ruff_cache build dist
