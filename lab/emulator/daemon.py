@@ -24,6 +24,7 @@ from .settings import LIMITS, Settings
 from .sysfs import Tree
 from .wire import Wire
 
+_AT_ONCE = 0.0
 _PACKETS_PER_TURN = 256
 _NETLINK_BYTES = 1 << 15
 
@@ -80,20 +81,20 @@ class Daemon:
     # The loop
 
     def serve(self) -> None:
-        timeout: float | None = 0
+        due: float | None = _AT_ONCE
         while self._running:
-            events = self._poller.poll(timeout)
-            self.device.now = self._wire.pacer.now = time.monotonic()
-            if not events and timeout:
-                # A timer is due. An answer that came while the daemon was off the CPU is not late.
+            events = self._poller.poll(None if due is None else max(due - time.monotonic(), 0))
+            now = self.device.now = self._wire.pacer.now = time.monotonic()
+            if due and now >= due:
+                # An answer that came while the daemon was off the CPU is not late.
                 events = self._poller.poll(0)
             for descriptor, _ in events:
                 if descriptor in self._handlers:
                     self._handlers[descriptor]()
-            timeout = self._finish_turn(bool(events))
+            due = self._finish_turn(bool(events))
 
     def _finish_turn(self, had_events: bool) -> float | None:
-        """Send what is ready, and return how long to sleep."""
+        """Send what is ready, and return when the next turn is due if no event comes first."""
         counts = self.device.counters.values
         before = self.device.activity
         busy = self.device.work()
@@ -104,10 +105,7 @@ class Daemon:
             self._tree.counters_may_have_moved()
         now = time.monotonic()
         deadlines = (self._tree.renew(now), self.device.deadline(now), self._wire.pacer.deadline())
-        due = min((deadline for deadline in deadlines if deadline is not None), default=None)
-        if busy:
-            return 0
-        return None if due is None else max(due - now, 0)
+        return _AT_ONCE if busy else min((due for due in deadlines if due is not None), default=None)
 
     def _follow_netdev(self) -> None:
         states = self._netdev.read_events()
@@ -181,7 +179,7 @@ class Daemon:
     def drain(self) -> None:
         """Take in every packet that has reached the node."""
         self._wire.drain(self.device.receive)
-        self.device.take_looped()
+        self.device.finish_receiving()
 
     def catch_up(self) -> None:
         """Bring the port and its files up to this moment, however long the daemon has been off the CPU."""

@@ -11,6 +11,7 @@ import contextlib
 import errno
 import socket
 import struct
+from functools import lru_cache
 from typing import Any, Callable, Sequence
 
 from .core.pacing import MESSAGE, PACING_PORT, Pacer
@@ -63,6 +64,13 @@ def _read_ipv6(sock: socket.socket) -> bytes:
     return header + _packed(sender[0]) + fields[socket.IPV6_PKTINFO][:16] + data
 
 
+@lru_cache(maxsize=1024)
+def _endpoint(address: bytes, port: int, netdev_index: int) -> tuple[Any, ...]:
+    host = socket.inet_ntop(_FAMILIES[len(address)], address)
+    return (host, port) if len(address) == 4 else (host, port, 0, netdev_index)
+
+
+@lru_cache(maxsize=1024)
 def _packed(host: str) -> bytes:
     return socket.inet_pton(socket.AF_INET6, host.partition("%")[0]) if ":" in host else socket.inet_aton(host)
 
@@ -131,10 +139,6 @@ class Wire:
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_LOOP, loop_multicast)
         return sock
 
-    def _endpoint(self, address: bytes, port: int) -> tuple[Any, ...]:
-        host = socket.inet_ntop(_FAMILIES[len(address)], address)
-        return (host, port) if len(address) == 4 else (host, port, 0, self._index)
-
     # The core's `Link`
 
     def room(self, destination: bytes, size: int) -> int:
@@ -147,7 +151,7 @@ class Wire:
     def send(self, destination: bytes, datagrams: Sequence[bytes]) -> tuple[int, int]:
         if len(destination) not in self._senders:
             return 0, errno.ENETUNREACH
-        send, endpoint = self._senders[len(destination)].sendto, self._endpoint(destination, 0)
+        send, endpoint = self._senders[len(destination)].sendto, _endpoint(destination, 0, self._index)
         for taken, datagram in enumerate(datagrams):
             try:
                 send(datagram, endpoint)
@@ -215,4 +219,4 @@ class Wire:
             address, question = self.pacer.questions.pop(0)
             # A question that cannot be sent is one that is not answered, which the pacer allows for.
             with contextlib.suppress(OSError, KeyError):
-                self._pacing[len(address)].sendto(question, self._endpoint(address, PACING_PORT))
+                self._pacing[len(address)].sendto(question, _endpoint(address, PACING_PORT, self._index))

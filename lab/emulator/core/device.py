@@ -30,6 +30,7 @@ _FIRST_QPN = 17
 _LAST_QPN = 1 << 20
 _MAX_DEPTH = 1 << 20
 _ROCE_HEADROOM = 80
+_ANSWER_BATCH = 32
 _LOOPBACK_ROOM = 1 << 16
 _CONGESTION_EXPERIENCED = 3
 _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL)
@@ -77,6 +78,8 @@ class Device:
         self._awake: dict[QueuePair, None] = {}
         self._timed: dict[QueuePair, None] = {}
         self._looped: deque[bytes] = deque()
+        self._answers: list[bytes] = []
+        self._answer_route: Route | None = None
 
     # The port
 
@@ -150,23 +153,27 @@ class Device:
     def work(self) -> bool:
         """Act on timers and give each queue pair a turn. Return whether to come back without waiting."""
         before = self.activity
+        self.send_answers()
         for queue_pair in self._timed:
             if queue_pair.requester.expire(self.now):
                 self.activity += 1
                 self.wake(queue_pair)
         turn, self._awake = self._awake, {}
         for queue_pair in turn:
+            waiting = len(queue_pair.requester)
             if queue_pair.send():
                 self.wake(queue_pair)
+            self.activity += waiting - len(queue_pair.requester)
         self._timed.update(turn)
-        self.take_looped()
+        self.finish_receiving()
         return self.activity != before and bool(self._awake or self._looped)
 
-    def take_looped(self) -> None:
-        """Receive the packets that the device has sent to itself."""
+    def finish_receiving(self) -> None:
+        """Take the packets that the device has sent to itself, and send every answer that is owed."""
         self.activity += len(self._looped)
         for _ in range(len(self._looped)):
             self.receive(self._looped.popleft())
+        self.send_answers()
 
     def deadline(self, now: float) -> float | None:
         """When `work` is next due, if no packet or request comes first."""
@@ -185,6 +192,20 @@ class Device:
         if route.destination in self.addresses:
             return _LOOPBACK_ROOM
         return self.link.room(route.destination, payload_bytes + LARGEST_OVERHEAD)
+
+    def answer(self, route: Route, datagram: bytes, may_wait: bool) -> None:
+        """Send an acknowledgement, behind those that wait and no later than the end of the turn."""
+        if route is not self._answer_route:
+            self.send_answers()
+            self._answer_route = route
+        self._answers.append(datagram)
+        if not may_wait or len(self._answers) >= _ANSWER_BATCH:
+            self.send_answers()
+
+    def send_answers(self) -> None:
+        if self._answers and self._answer_route is not None:
+            answers, self._answers = self._answers, []
+            self.transmit(self._answer_route, answers)
 
     def transmit(self, route: Route, datagrams: list[bytes]) -> bool:
         """Send and count. Return False if the IP stack refused a packet; one that is merely lost was sent."""

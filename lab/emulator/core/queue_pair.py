@@ -112,8 +112,7 @@ class QueuePair:
             self.complete(Completion(self.number, self.receives.popleft().id, True, work.FLUSHED))
 
     def route_for(self, request: SendRequest) -> Route | None:
-        if self.transport != opcodes.UD:
-            return self.route
+        """The way to the receiver of a UD message, if the request's addresses go together."""
         source, destination = self.device.source_address(request.source_gid_index), ip_address(request.gid)
         if source is None or len(source) != len(destination):
             return None

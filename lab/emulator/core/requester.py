@@ -1,4 +1,4 @@
-"""The sending half of a queue pair: cut work requests into packets, match the answers, and go back on loss.
+"""The sending half of a queue pair: send work requests in order, match the answers, and go back on loss.
 
 PSNs here count up without wrapping, and are cut to 24 bits only on the wire. A request owns a fixed range of
 them, so resending is no more than moving `_next_psn` back to `_unacknowledged`.
@@ -10,20 +10,16 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from . import opcodes, work
-from .packets import ACK_REQUEST, ATOMIC_ETH, DETH, PSN_MASK, RETH, WORD, Packet, Route, packet_count, psn_distance
+from .messages import SENDS, Message, Segmenter, datagram
+from .packets import Packet, Route, psn_distance
 from .work import Completion, Connection, SendRequest
 
 if TYPE_CHECKING:
     from .queue_pair import QueuePair
 
 _WINDOW = 129  # rxe pauses when more than 128 PSNs are unacknowledged
-_PACKETS_PER_ACK = 66
 _UNLIMITED_RETRIES = 7
 _OUTSTANDING_FETCHES = 16
-
-_SENDS = (work.OP_SEND, work.OP_SEND_IMM)
-_WITH_IMMEDIATE = (work.OP_SEND_IMM, work.OP_WRITE_IMM)
-_ALLOWED = {opcodes.RC: range(7), opcodes.UC: range(work.OP_READ), opcodes.UD: _SENDS}
 _NAK_STATUS = {
     opcodes.NAK_INVALID_REQUEST: work.REMOTE_INVALID_REQUEST,
     opcodes.NAK_ACCESS: work.REMOTE_ACCESS_ERROR,
@@ -36,18 +32,6 @@ def _rnr_seconds(code: int) -> float:
     return 1e-5 if code == 1 else 1e-5 * (2 + code % 2) * (1 << code // 2 - 1)
 
 
-class _Message:
-    """A work request and its PSNs. A fetch is a READ or an atomic: only its own answer completes it."""
-
-    __slots__ = ("end_psn", "first_psn", "is_fetch", "request")
-
-    def __init__(self, request: SendRequest, first_psn: int, packets: int) -> None:
-        self.request = request
-        self.first_psn = first_psn
-        self.end_psn = first_psn + packets
-        self.is_fetch = request.op >= work.OP_READ
-
-
 class Requester:
     def __init__(self, queue_pair: QueuePair, connection: Connection) -> None:
         self._qp = queue_pair
@@ -56,10 +40,10 @@ class Requester:
         self._connection = connection
         self._reliable = queue_pair.transport == opcodes.RC
         self._mtu = connection.mtu
-        self._unsent: deque[_Message] = deque()  # its head may be partly sent
-        self._sent: deque[_Message] = deque()
+        self._unsent: deque[Message] = deque()  # its head may be partly sent
+        self._sent: deque[Message] = deque()
         self._unacknowledged = self._next_psn = self._highest_psn = self._unassigned = connection.send_psn
-        self._since_ack_request = 0
+        self._segmenter = Segmenter(queue_pair.transport, connection.mtu)
         self._fetches = 0
         self._refill_retries()
         self._timeout = 4.096e-6 * (1 << connection.timeout) if connection.timeout else None
@@ -72,8 +56,7 @@ class Requester:
         return len(self._sent) + len(self._unsent)
 
     def post(self, request: SendRequest) -> None:
-        one_packet = request.op > work.OP_READ or self._qp.transport == opcodes.UD
-        message = _Message(request, self._unassigned, 1 if one_packet else packet_count(request.length, self._mtu))
+        message = Message(request, self._qp.domain, self._qp.transport, self._mtu, self._unassigned)
         self._unassigned = message.end_psn
         self._unsent.append(message)
 
@@ -89,118 +72,73 @@ class Requester:
     def send(self, budget: int) -> bool:
         """Send up to `budget` packets. Return whether more could go with no answer from the peer."""
         self._paused = False
-        while self._unsent and budget > 0:
+        if self._qp.transport == opcodes.UD:
+            for _ in range(min(budget, len(self._unsent))):
+                if not self._send_datagram(self._unsent[0]):
+                    break
+        elif self._may_send():
+            self._send_burst(budget)
+        return self._may_send()
+
+    def _may_send(self) -> bool:
+        if not self._unsent or (self._reliable and self._next_psn >= self._unacknowledged + _WINDOW):
+            return False
+        return not self._unsent[0].is_fetch or self._fetches < _OUTSTANDING_FETCHES
+
+    def _room(self, route: Route, payload_bytes: int) -> int:
+        room = self._device.room(route, payload_bytes)
+        self._paused, self._restart_timer = not room, True
+        return room
+
+    def _send_burst(self, budget: int) -> None:
+        route = self._qp.route
+        room = min(budget, self._room(route, self._mtu))
+        packets: list[bytes] = []
+        is_valid = True
+        while len(packets) < room and self._may_send():
             message = self._unsent[0]
-            window = self._unacknowledged + _WINDOW - self._next_psn if self._reliable else budget
-            if window <= 0 or (message.is_fetch and self._fetches >= _OUTSTANDING_FETCHES):
-                return False
-            sent = self._send_part(message, min(window, budget))
-            if not sent:
+            if message.buffer is None:
+                is_valid = False
                 break
-            budget -= sent
-        return bool(self._unsent)
+            end = message.end_psn
+            if message.is_fetch:
+                packets.append(self._segmenter.fetch(route, message, self._next_psn))
+            else:
+                window_end = self._unacknowledged + _WINDOW if self._reliable else end
+                end = min(end, window_end, self._next_psn + room - len(packets))
+                packets += self._segmenter.data(route, message, message.buffer, range(self._next_psn, end))
+            self._move_on(message, end)
+        was_sent = not packets or self._device.transmit(route, packets)
+        while was_sent and self._sent and not self._reliable:
+            self._retire(work.SUCCESS)
+        if not (was_sent and is_valid):
+            self._qp.fail()
 
-    def _send_part(self, message: _Message, limit: int) -> int:
-        qp, request = self._qp, message.request
-        route = qp.route_for(request)
-        buffer = qp.domain.local(request.key, request.offset, request.length)
-        if route is None or buffer is None or not self._is_valid(request):
+    def _send_datagram(self, message: Message) -> bool:
+        qp, length = self._qp, message.request.length
+        route = qp.route_for(message.request)
+        if route is None or message.buffer is None:
             qp.fail()
-            return 0
-        limit = min(limit, self._device.room(route, 0 if message.is_fetch else min(request.length, self._mtu)))
-        if not limit:
-            self._paused = self._restart_timer = True
-            return 0
-        if message.is_fetch:
-            packets, end = [self._fetch_packet(message, route)], message.end_psn
-        elif qp.transport == opcodes.UD:
-            return self._send_datagram(message, route, buffer)
-        else:
-            end = min(message.end_psn, self._next_psn + limit)
-            packets = self._data_packets(message, route, buffer, end)
-        if not self._device.transmit(route, packets):
-            qp.fail()
-            return 0
-        self._move_on(message, end)
-        return len(packets)
+            return False
+        # A message that is too long for one packet succeeds, and nothing is sent.
+        if length <= self._device.active_mtu:
+            if not self._room(route, length):
+                return False
+            packet = datagram(route, message, message.buffer, qp.number)
+            if not self._device.transmit(route, [packet]):
+                qp.fail()
+                return False
+            self._device.groups.loop_back(route, packet, qp)
+        self._retire(work.SUCCESS)
+        return True
 
-    def _is_valid(self, request: SendRequest) -> bool:
-        fits = request.length >= 8 if request.op > work.OP_READ else request.length <= work.LARGEST_MESSAGE
-        return fits and request.op in _ALLOWED[self._qp.transport]
-
-    def _move_on(self, message: _Message, psn: int) -> None:
+    def _move_on(self, message: Message, psn: int) -> None:
         self._next_psn = psn
-        self._highest_psn = max(self._highest_psn, psn)
-        self._restart_timer = True
+        if psn > self._highest_psn:
+            self._highest_psn = psn
         if psn == message.end_psn:
             self._sent.append(self._unsent.popleft())
             self._fetches += message.is_fetch
-            if not self._reliable:
-                self._retire(work.SUCCESS)
-
-    def _send_datagram(self, message: _Message, route: Route, buffer: work.Buffer) -> int:
-        request = message.request
-        # A message that is too long for one packet succeeds, and nothing is sent.
-        if request.length <= self._device.active_mtu:
-            immediate = request.op == work.OP_SEND_IMM
-            body = DETH.pack(request.qkey, self._qp.number) + (WORD.pack(request.immediate) if immediate else b"")
-            body += buffer[request.offset : request.offset + request.length]
-            packet = route.encode(opcodes.UD_SEND + immediate, self._next_psn & PSN_MASK, body)
-            if not self._device.transmit(route, [packet]):
-                self._qp.fail()
-                return 0
-            self._device.groups.loop_back(route, packet, self._qp)
-        self._device.activity += 1
-        self._move_on(message, message.end_psn)
-        return 1
-
-    def _data_packets(self, message: _Message, route: Route, buffer: work.Buffer, end: int) -> list[bytes]:
-        request, mtu, encode = message.request, self._mtu, route.encode
-        first, last = message.first_psn, message.end_psn - 1
-        base = self._qp.transport + (opcodes.SEND_FIRST if request.op in _SENDS else opcodes.WRITE_FIRST)
-        offset = request.offset + (self._next_psn - first) * mtu
-        packets = []
-        for psn in range(self._next_psn, end):
-            if first < psn < last:
-                code, body = base + opcodes.MIDDLE, bytes(buffer[offset : offset + mtu])
-            else:
-                step, headers = self._edge(request, psn == first, psn == last)
-                code, body = base + step, headers + buffer[offset : min(offset + mtu, request.offset + request.length)]
-            offset += mtu
-            word = psn & PSN_MASK
-            if self._reliable:
-                self._since_ack_request += 1
-                if psn == last or self._since_ack_request == _PACKETS_PER_ACK:
-                    self._since_ack_request = 0
-                    word |= ACK_REQUEST
-            packets.append(encode(code, word, body))
-        return packets
-
-    @staticmethod
-    def _edge(request: SendRequest, first: bool, last: bool) -> tuple[int, bytes]:
-        """The opcode step and extension headers of a message's first or last packet."""
-        headers = b""
-        if first and request.op not in _SENDS:
-            headers = RETH.pack(request.remote_address, request.rkey, request.length)
-        if not last:
-            return 0, headers
-        step = opcodes.ONLY if first else opcodes.LAST
-        if request.op in _WITH_IMMEDIATE:
-            return step + 1, headers + WORD.pack(request.immediate)
-        return step, headers
-
-    def _fetch_packet(self, message: _Message, route: Route) -> bytes:
-        request = message.request
-        address, key = request.remote_address, request.rkey
-        if request.op == work.OP_READ:
-            done = (self._next_psn - message.first_psn) * self._mtu
-            code, body = opcodes.READ_REQUEST, RETH.pack((address + done) % 2**64, key, request.length - done)
-        elif request.op == work.OP_FETCH_ADD:
-            code, body = opcodes.FETCH_ADD, ATOMIC_ETH.pack(address, key, request.compare_add, 0)
-        else:
-            code, body = opcodes.COMPARE_SWAP, ATOMIC_ETH.pack(address, key, request.swap, request.compare_add)
-        self._since_ack_request = 0
-        return route.encode(code, self._next_psn & PSN_MASK | ACK_REQUEST, body)
 
     # Answers
 
@@ -219,7 +157,7 @@ class Requester:
         elif psn >= self._unacknowledged and not message.is_fetch:
             self._acknowledge(message, psn + 1)
 
-    def _message_answered(self, psn: int) -> _Message | None:
+    def _message_answered(self, psn: int) -> Message | None:
         """The oldest message that an answer leaves open. It also acknowledges every SEND and WRITE before it."""
         while self._sent or self._unsent:
             message = (self._sent or self._unsent)[0]
@@ -231,19 +169,19 @@ class Requester:
             self._acknowledge(message, message.end_psn)
         return None
 
-    def _acknowledge(self, message: _Message, up_to: int) -> None:
+    def _acknowledge(self, message: Message, up_to: int) -> None:
         self._refill_retries()
         self._advance(message, up_to)
         if up_to == message.end_psn:
             self._retire(work.SUCCESS)
 
-    def _advance(self, message: _Message, up_to: int) -> None:
+    def _advance(self, message: Message, up_to: int) -> None:
         self._unacknowledged = up_to
         # An answer to the first attempt can overtake a resend.
         if self._next_psn < up_to:
             self._move_on(message, up_to)
 
-    def _take_fetched(self, message: _Message, packet: Packet, syndrome: int) -> None:
+    def _take_fetched(self, message: Message, packet: Packet, syndrome: int) -> None:
         request = message.request
         done = (self._unacknowledged - message.first_psn) * self._mtu
         if packet.opcode.kind == opcodes.READ_RESPONSE:
@@ -253,14 +191,14 @@ class Requester:
             # The original value is big-endian on the wire and in the host's order in memory.
             data = work.NATIVE_U64.pack(int.from_bytes(packet.datagram[packet.extension + 4 :][:8], "big"))
             expected = request.op > work.OP_READ
-        buffer = self._qp.domain.local(request.key, request.offset, request.length)
+        buffer = message.buffer
         if buffer is None or not expected or syndrome & opcodes.SYNDROME_TYPE:
             self._give_up(work.BAD_RESPONSE)
             return
         buffer[request.offset + done : request.offset + done + len(data)] = data
         self._acknowledge(message, self._unacknowledged + 1)
 
-    def _take_nak(self, message: _Message, psn: int, syndrome: int) -> None:
+    def _take_nak(self, message: Message, psn: int, syndrome: int) -> None:
         is_rnr = syndrome & opcodes.SYNDROME_TYPE == opcodes.RNR_NAK
         if not is_rnr and syndrome != opcodes.NAK_SEQUENCE:
             self._give_up(_NAK_STATUS.get(syndrome, work.REMOTE_OPERATION_ERROR))
@@ -279,7 +217,7 @@ class Requester:
         message = (self._sent or self._unsent).popleft()
         request = message.request
         self._fetches -= message.is_fetch
-        if request.op in _SENDS:
+        if request.op in SENDS:
             self._counts["rdma_sends"] += 1
         self._qp.complete(Completion(self._qp.number, request.id, False, status, 0 if status else request.length))
 

@@ -157,7 +157,8 @@ class Responder:
             if kind == opcodes.SEND or opcode.immediate:
                 self._complete(packet, self._target.offset - self._target.start)
         if packet.ack_request and self._reliable:
-            self._answer(opcodes.ACK_UNLIMITED, packet.psn)
+            # The ACKs of short messages go in batches. Any other may be what reopens the peer's window.
+            self._answer(opcodes.ACK_UNLIMITED, packet.psn, may_wait=opcode.first)
 
     def _take_send(self, packet: Packet) -> None:
         if packet.opcode.first:
@@ -264,12 +265,13 @@ class Responder:
     def _aeth(self, syndrome: int) -> bytes:
         return WORD.pack(syndrome << 24 | self._messages & PSN_MASK)
 
-    def _answer(self, syndrome: int, psn: int, code: int = opcodes.ACKNOWLEDGE, more: bytes = b"") -> None:
+    def _answer(self, syndrome: int, psn: int, may_wait: bool = False) -> None:
         route = self._qp.route
-        self._device.transmit(route, [route.encode(code, psn, self._aeth(syndrome) + more)])
+        self._device.answer(route, route.encode(opcodes.ACKNOWLEDGE, psn, self._aeth(syndrome)), may_wait)
 
     def _answer_atomic(self, psn: int, original: int) -> None:
-        self._answer(opcodes.ACK_UNLIMITED, psn, opcodes.ATOMIC_ACKNOWLEDGE, original.to_bytes(8, "big"))
+        route, body = self._qp.route, self._aeth(opcodes.ACK_UNLIMITED) + original.to_bytes(8, "big")
+        self._device.answer(route, route.encode(opcodes.ATOMIC_ACKNOWLEDGE, psn, body), may_wait=False)
 
     def _start_reply(self, span: _Span, psn: int, opens: bool) -> None:
         self._reply, self._reply_psn, self._reply_opens = span, psn, opens
@@ -290,6 +292,7 @@ class Responder:
                 self._reply = None
                 while self._backlog and self._reply is None:
                     self.receive(self._backlog.popleft())
+                self._device.send_answers()
         return self._reply is not None
 
     def _reply_packet(self, reply: _Span) -> bytes:
