@@ -44,7 +44,7 @@ class CounterCheck:
                 text = f"{reading.name} is saturated, so congestion can no longer be seen. Have the counter cleared."
                 yield self._result(Verdict.WARN, "saturated", text, counter=reading.name)
         yield from found.values()
-        yield from self._tolerated(tolerated)
+        yield from self._tolerated(dict(sorted(tolerated.items())))
         yield from self._unreadable()
         yield from self._unknown_counters()
         yield from self._falls()

@@ -13,6 +13,7 @@ from rdmacheck.errors import InputError
 
 MAX_PASTED_CHARACTERS = 16 * 2**20
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _JSON_START = re.compile(r"^[ \t]*\[\s{0,99}[{\]]", re.MULTILINE)
 _LINK = re.compile(r"link\s+(\S+)/([0-9]{1,9})(?:\s+|$)(.*)", re.IGNORECASE)
 _NOT_OUTPUT = re.compile(r"[$#%>]|^```|^-+$")
@@ -29,6 +30,7 @@ Devices = dict[str, Device]
 def parse_pasted(text: str, source: str) -> Snapshot:
     if len(text) > MAX_PASTED_CHARACTERS:
         raise InputError(f"{source}: not a snapshot, and above the limit of 16 MiB for pasted output")
+    text = _COLOUR.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
     lines = [(f"{source}: line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1)]
     has_links = any(_LINK.match(line) for _, line in lines)
     has_fields = any((field := _FIELD.match(line)) and sysfs_name(field[1]) for _, line in lines)
@@ -80,7 +82,7 @@ def _statistic_json(text: str, source: str) -> Devices:
             or type(entry.get("port")) is not int
         ):
             raise InputError(f"{place} has no ifname and port, so this is not the output of `rdma -j statistic`")
-        folder = _new_folder(devices, entry["ifname"], entry["port"], "netlink", place)
+        folder = _new_folder(devices, entry["ifname"].strip() or "unnamed", entry["port"], "netlink", place)
         for name, value in entry.items():
             if name not in ("ifindex", "ifname", "port"):
                 _store(folder, name, str(value), place)

@@ -120,6 +120,8 @@ def parse_policy(data: Any, source: str = "policy") -> Policy:
 
 def _load_layer(path: Path) -> _Layer:
     text = read_text(path)
+    if not text.strip():
+        raise InputError(f"{path}: the policy is empty; if that is meant, put a comment in it")
     if is_threshold_file(text):
         limits = {name: {"max": value} for name, value in parse_thresholds(text, str(path)).items()}
         return _layer({"limits": limits}, _Origin(str(path)))

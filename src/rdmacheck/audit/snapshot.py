@@ -56,7 +56,7 @@ class Port(Struct, gc=False):
 
     @property
     def is_active(self) -> bool:
-        return self.state in ("ACTIVE", "ACTIVE_DEFER")
+        return (self.state or "").strip().upper() in ("ACTIVE", "ACTIVE_DEFER")
 
 
 class Device(Struct, gc=False):

@@ -118,6 +118,11 @@ def test_perfquery(load):
     assert with_cause(audit(snapshot), "old-errors").details["values"] == {"VL15_dropped": 4}
 
 
+def test_output_copied_from_a_web_page_or_a_coloured_terminal(load):
+    text = perfquery(PortRcvErrors=3)
+    assert load("\x1b[32m" + text.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "\x1b[0m\n")) == load(text)
+
+
 def test_extended_perfquery_has_wide_counters_and_perhaps_no_errors(load):
     assert findings(audit(load(perfquery(extended=True)))) == {("unknown", "no-error-counters")}
     both = load(perfquery(PortXmitData=2**32 - 1) + perfquery(extended=True, PortXmitData=2**40))

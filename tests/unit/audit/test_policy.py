@@ -115,6 +115,7 @@ def test_a_dead_host_and_a_vanished_device_can_be_waived():
         ("waivers: [{reason: x, expires: 01/02/2030}]", "is not a date written as YYYY-MM-DD"),
         ("waivers: [{reason: x, expires: 2030-01-01, counter: link_downd}]", "did you mean 'link_downed'?"),
         ("format: 2", "reads policy format 1 only"),
+        ("\n", "the policy is empty"),
         ("- a", "keys with values are needed"),
         (
             "# mine\nSymbolErrorCountr=10",
