@@ -6,7 +6,7 @@ from rdmacheck.results import Result, Verdict
 from rdmacheck.text import printable
 
 
-def _name(result: Result) -> str:
+def stable_name(result: Result) -> str:
     """The same in every run of one plan, so that a CI system can follow a test over time."""
     details = result.details
     parts = [result.check, details.get("from"), details.get("to") or result.host, result.device, details.get("group")]
@@ -24,5 +24,5 @@ def render_ktap(results: Sequence[Result]) -> str:
         directive = {Verdict.SKIP: f" # SKIP {message}", Verdict.UNKNOWN: " # ERROR could not be checked"}
         status = "not ok" if result.verdict in (Verdict.FAIL, Verdict.UNKNOWN) else "ok"
         lines.append(f"# {result.verdict}{printable(cause)}: {message}")
-        lines.append(f"{status} {number} {_name(result)}{directive.get(result.verdict, '')}")
+        lines.append(f"{status} {number} {stable_name(result)}{directive.get(result.verdict, '')}")
     return "\n".join(lines) + "\n"
