@@ -7,6 +7,7 @@ and prints. Afterwards ten nodes are made dead or hung, and the audit must name 
 """
 
 import argparse
+import compileall
 import json
 import os
 import statistics
@@ -18,6 +19,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import rdmacheck
 from rdmacheck.engine import Target, run_playbook
 from rdmacheck.lab.api import Lab, LabSpec, up
 
@@ -122,6 +124,8 @@ def main() -> int:
     parser.add_argument("--nodes", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=3, help="with warm connections; there is one cold round")
     options = parser.parse_args()
+    # As an install does, and as the yardsticks' code is.
+    compileall.compile_dir(Path(rdmacheck.__file__).parent, quiet=2)
     with (
         tempfile.TemporaryDirectory(prefix="rdmacheck-benchmark-") as folder,
         up(LabSpec(Path(folder, "lab"), nodes=options.nodes, tied=True)) as lab,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import os
 from contextlib import suppress
-from typing import Callable
+
+from .light_typing import Callable
 
 
 def run_detached(function: Callable[[], object], keep_descriptor: int) -> None:

@@ -10,18 +10,14 @@ import os
 import select
 import signal
 import time
-from typing import Any, Callable, Iterator, Mapping, Tuple
 
-#: Yields ever more complete answers, made of plain values.
-Job = Callable[[], Iterator[Any]]
-#: A job's last answer, and why it did not finish, if it did not.
-Outcome = Tuple[Any, "str | None"]
+from .light_typing import Any, Callable, Iterator, Mapping
 
 _LENGTH_BYTES = 4
 _ANSWER, _FAILURE, _END = range(3)
 
 
-def _serve(job: Job, pipe: int, seconds: float) -> None:
+def _serve(job: Callable[[], Iterator[Any]], pipe: int, seconds: float) -> None:
     # Ends a child whose parent was killed first.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(int(seconds) + 2)
@@ -44,7 +40,7 @@ def _serve(job: Job, pipe: int, seconds: float) -> None:
             send(_FAILURE, repr(error))
 
 
-def _start(job: Job, seconds: float) -> tuple[int, int]:
+def _start(job: Callable[[], Iterator[Any]], seconds: float) -> tuple[int, int]:
     read_end, write_end = os.pipe()
     pid = os.fork()
     if not pid:
@@ -56,7 +52,7 @@ def _start(job: Job, seconds: float) -> tuple[int, int]:
     return read_end, pid
 
 
-def _outcome(data: bytes, unfinished: str) -> Outcome:
+def _outcome(data: bytes, unfinished: str) -> tuple[Any, str | None]:
     answer = None
     while data:
         end = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "big")
@@ -88,8 +84,11 @@ def _drain(received: dict[int, bytes], deadline: float) -> set[int]:
     return waiting
 
 
-def run_isolated(jobs: Mapping[str, Job], seconds: float) -> dict[str, Outcome]:
-    """Run all the jobs at once, so that any number of stuck ones cost one deadline."""
+def run_isolated(jobs: Mapping[str, Callable[[], Iterator[Any]]], seconds: float) -> dict[str, tuple[Any, str | None]]:
+    """Run all the jobs at once, so that any number of stuck ones cost one deadline.
+
+    A job yields ever more complete answers of plain values. Its outcome is the last one, and why it did not finish.
+    """
     children = {name: _start(job, seconds) for name, job in jobs.items()}
     received = {pipe: b"" for pipe, _ in children.values()}
     stuck = _drain(received, time.monotonic() + seconds)

@@ -10,10 +10,10 @@ untouched opens it only when the host has a device.
 from __future__ import annotations
 
 import errno
-from typing import Iterable, NamedTuple
 
 from . import netlink_codec as codec
 from .emulated import emulator_netlink_socket
+from .light_typing import Iterable, NamedTuple
 from .netlink_codec import Attributes, NetlinkError
 from .netlink_socket import NetlinkSocket
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import errno
 import struct
-from typing import Iterator, NamedTuple
+
+from .light_typing import Iterator, NamedTuple
 
 ERROR = 2
 DONE = 3

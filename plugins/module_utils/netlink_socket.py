@@ -7,10 +7,10 @@ import os
 import socket
 import threading
 import time
-from typing import Callable
 
 from . import netlink_codec as codec
 from .detached import run_detached
+from .light_typing import Callable
 from .netlink_codec import NetlinkError
 
 _MAX_DATAGRAM = 1 << 17

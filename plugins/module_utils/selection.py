@@ -6,9 +6,9 @@ A selector is a shell pattern for the name, `vf` for virtual functions, or `KEY:
 from __future__ import annotations
 
 from fnmatch import fnmatchcase
-from typing import Any, Callable, Iterable
 
 from . import sysfs
+from .light_typing import Any, Callable, Iterable
 
 #: What can be known of a device without asking its driver.
 KEYS = ("name", "driver", "pci", "guid", "netdev")

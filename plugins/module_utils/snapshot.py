@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import os
 import time
-from typing import Any, Iterator
 
 from . import sysfs
 from .isolated import run_isolated
+from .light_typing import Any, Iterator
 
 HOST_SECONDS = 30.0
 #: The options of `rdma_snapshot`, which the module and its action plugin share.

@@ -7,16 +7,13 @@ from __future__ import annotations
 
 import errno
 import os
-import re
-from typing import Any
 
 from .emulated import emulator_profile
+from .light_typing import Any
 
 COUNTER_FOLDERS = ("counters", "counters_ext", "hw_counters")
 
 _PAGE = 4096
-_PCI_ADDRESS = r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
-_RATE = re.compile(r"(\d+(?:\.\d+)?) *Gb", re.IGNORECASE)
 _IPV4_PREFIX = "0000:0000:0000:0000:0000:ffff:"
 _EMPTY_GIDS = ("0000:" * 7 + "0000", "fe80:" + "0000:" * 6 + "0000")
 _IDENTITY_FILES = {
@@ -61,6 +58,12 @@ def _integer(text: str | None) -> int | None:
         return int(text or "", 0)
     except ValueError:
         return None
+
+
+def _gigabits(text: str | None) -> float | None:
+    """`2.5 Gb/sec (1X SDR)` gives 2.5."""
+    number, unit, _ = (text or "").lower().partition("gb")
+    return float(number) if unit and number.strip().replace(".", "", 1).isdecimal() else None
 
 
 def _label(text: str | None) -> str | None:
@@ -148,11 +151,10 @@ def _read_port(device_path: str, port: str, root: str, parent: str | None) -> di
     directory = f"{device_path}/ports/{port}"
     gids = _read_gids(directory)
     netdev = parent or next((gid["netdev"] for gid in gids if gid["netdev"]), None) or _bus_netdev(device_path, port)
-    rate = _RATE.match(read_attribute(directory, "rate") or "")
     return {
         "state": _label(read_attribute(directory, "state")),
         "phys_state": _label(read_attribute(directory, "phys_state")),
-        "rate": float(rate.group(1)) if rate else None,
+        "rate": _gigabits(read_attribute(directory, "rate")),
         "link_layer": read_attribute(directory, "link_layer"),
         "lid": _integer(read_attribute(directory, "lid")),
         "netdev": netdev,
@@ -177,7 +179,7 @@ def read_bus_identity(name: str, root: str = "/sys") -> dict[str, Any]:
     address = uevent.get("PCI_SLOT_NAME") or _link_name(path) or ""
     return {
         "driver": _link_name(path + "/driver") or uevent.get("DRIVER"),
-        "pci": address if re.fullmatch(_PCI_ADDRESS, address) else None,
+        "pci": address if address.count(":") == 2 and address[-2:-1] == "." else None,
         "virtual_function": os.path.lexists(path + "/physfn"),
     }
 

@@ -52,7 +52,10 @@ def _run_script(action: Any, task_vars: dict[str, Any], script: str) -> Any:
     if python.startswith("auto"):
         python = task_vars.get("ansible_facts", {}).get("discovered_interpreter_python", "python3")
     command = f"{action._compute_environment_string()} {python} {PYTHON_FLAGS} -".strip()
-    outcome = action._low_level_execute_command(command, in_data=script.encode())
+    # With the shell named, Ansible leaves out a `sleep 0` that only a session with a terminal needs.
+    outcome = action._low_level_execute_command(
+        command, in_data=script.encode(), executable=action._play_context.executable
+    )
     return read_answer(outcome["stdout"], outcome["stderr"])
 
 

@@ -23,6 +23,8 @@ CALL_SECONDS = 90
 
 _COLLECTION = "ansible_collections.rdmacheck.fabric"
 _RELATIVE_IMPORT = re.compile(r"^\s*from \.(\w*) import (\([^)]*\)|.*)", re.MULTILINE)
+#: Every Python from 3.4 reads plain values in it.
+_MARSHAL_VERSION = 4
 _ANSWER_MARK = "rdmacheck-answer:"
 
 # Bytecode is stable within a minor version once it is released. Compiling is a quarter of a node's work.
@@ -33,10 +35,18 @@ _IS_SAME_PYTHON = (
 
 # Valid in any Python, so that an old one can say that it is old.
 _SCRIPT = """\
-import binascii, gc, json, marshal, os, sys, zlib
+import binascii, gc, marshal, os, sys, zlib
 gc.set_threshold(50000)
-def unpack(text, loads=json.loads):
-    return loads(zlib.decompress(binascii.a2b_base64(text)))
+def unpack(text):
+    return marshal.loads(zlib.decompress(binascii.a2b_base64(text)))
+def encode(value):
+    try:  # The json package is slow to import; its encoder in C is not.
+        from _json import encode_basestring_ascii, make_encoder
+        encoder = make_encoder(dict(), None, encode_basestring_ascii, None, ":", ",", False, False, True)
+        return "".join(encoder(value, 0))
+    except Exception:
+        import json
+        return json.dumps(value)
 class Finder:
     def find_spec(self, name, path=None, target=None):
         if name.partition(".")[0] == "rdmacheck_node":
@@ -50,14 +60,14 @@ class Finder:
 try:
     if sys.version_info < (3, 8):
         raise OSError("rdmacheck needs Python 3.8 or later, and %s is older" % sys.executable)
-    compiled = unpack("{compiled}", marshal.loads) if {is_same_python} else dict()
+    compiled = unpack("{compiled}") if {is_same_python} else dict()
     sources = compiled or unpack("{sources}")
     sys.meta_path.insert(0, Finder())
     module = __import__("rdmacheck_node.{module}", fromlist=["*"])
     answer = dict(value=module.{function}(unpack("{arguments}")))
 except Exception as error:
     answer = dict(error=str(error) if isinstance(error, OSError) else repr(error))
-sys.stdout.write("\\n{mark}" + json.dumps(answer, separators=(",", ":")) + "\\n")
+sys.stdout.write("\\n{mark}" + encode(answer) + "\\n")
 sys.stdout.flush()
 os._exit(0)
 """
@@ -75,8 +85,8 @@ class NoAnswerError(NodeError):
     """The script did not run to its end."""
 
 
-def _pack(data: bytes) -> str:
-    return base64.b64encode(zlib.compress(data)).decode()
+def _pack(value: Any) -> str:
+    return base64.b64encode(zlib.compress(marshal.dumps(value, _MARSHAL_VERSION))).decode()
 
 
 def _sources(module: str) -> dict[str, str]:
@@ -97,7 +107,7 @@ def packed_sources(module: str) -> tuple[str, str]:
     """Source and bytecode. Call this when an action plugin is imported: Ansible's forked workers then inherit them."""
     sources = _sources(module)
     compiled = {name: compile(text, f"{name}.py", "exec", optimize=0) for name, text in sources.items()}
-    return _pack(json.dumps(sources).encode()), _pack(marshal.dumps(compiled))
+    return _pack(sources), _pack(compiled)
 
 
 def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = False) -> str:
@@ -113,7 +123,7 @@ def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = F
         is_same_python=_IS_SAME_PYTHON if bytecode else "False",
         module=module,
         function=function,
-        arguments=_pack(json.dumps(arguments).encode()),
+        arguments=_pack(json.loads(json.dumps(arguments))),
         mark=_ANSWER_MARK,
     )
 

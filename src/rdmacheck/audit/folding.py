@@ -62,7 +62,4 @@ def fold(results: Iterable[Result]) -> list[Result]:
 
 def describe(results: Iterable[Result]) -> list[str]:
     """The folded findings as plain lines."""
-    return [
-        printable(f"{r.verdict.upper()} {r.check} {r.message}" + (f" (emulated {r.emulated})" if r.emulated else ""))
-        for r in fold(results)
-    ]
+    return [printable(f"{r.verdict.upper()} {r.check} {r.message}{r.emulation_note}") for r in fold(results)]

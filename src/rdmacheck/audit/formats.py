@@ -29,7 +29,7 @@ def to_csv(results: Iterable[Result]) -> str:
     writer = csv.writer(output, lineterminator="\n")
     writer.writerow(_COLUMNS)
     for result in worst_first(results):
-        fields = result.details | result.to_json()
+        fields = result.details | result.to_json() | {"message": result.message + result.emulation_note}
         writer.writerow(_cell(fields.get(column)) for column in _COLUMNS)
     return output.getvalue()
 

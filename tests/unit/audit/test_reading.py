@@ -1,11 +1,15 @@
 """What goes wrong when counters are read in the field, from sysfs trees to verdicts."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils import ethtool, sysfs
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import collect
 from rdmacheck.audit import audit, parse_policy
+from rdmacheck.bundle import PYTHON_FLAGS, build_script, read_answer
 from rdmacheck.errors import InputError
 from rdmacheck.results import Verdict, overall
 from tests.unit.audit.support import (
@@ -214,6 +218,16 @@ def test_the_gid_to_send_from(tmp_path, layer, table, version, index):
         files[f"{DEVICE}/ports/1/gid_attrs/types/{number}"] = "RoCE v2" if roce == 2 else "IB/RoCE v1"
     port = sysfs.read_device("mlx5_0", str(write_tree(tmp_path, files)))["ports"]["1"]
     assert (sysfs.choose_gid(port, version) or {}).get("index") == index
+
+
+def test_the_script_for_nodes_avoids_slow_imports_and_gives_the_same_record(tmp_path):
+    arguments = {"sysfs_root": str(write_tree(tmp_path, card_files("caf\xe9", port_xmit_data=2**63)))}
+    for bytecode in (True, False):
+        script = build_script("snapshot:collect", arguments, bytecode=bytecode)
+        command = [sys.executable, "-X", "importtime", *PYTHON_FLAGS.split(), "-"]
+        done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=60)
+        assert read_answer(done.stdout, "")["host"]["devices"] == collect(arguments)["host"]["devices"]
+        assert {line.split()[-1] for line in done.stderr.splitlines()}.isdisjoint({"json", "re", "typing"})
 
 
 def test_only_flow_control_statistics_are_kept():
