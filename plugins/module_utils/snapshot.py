@@ -103,7 +103,8 @@ def collect(arguments: dict[str, Any]) -> dict[str, Any]:
     root = os.path.abspath(arguments.get("sysfs_root") or "/sys")
     # Short enough that a stuck device leaves its host the time to report the others.
     seconds = arguments.get("device_timeout") or min(_DEVICE_SECONDS, (arguments.get("timeout") or HOST_SECONDS) / 2)
-    # A folder that may not be listed must not look like a host without RDMA.
+    # A sysfs that is missing, or a folder that may not be listed, must not look like a host without RDMA.
+    os.listdir(root + "/class" if _is_live(root) else root)
     if os.path.exists(root + "/class/infiniband"):
         os.listdir(root + "/class/infiniband")
     names = sysfs.list_devices(root)

@@ -177,6 +177,11 @@ def test_a_device_in_another_namespace_says_so_with_the_mode(tmp_path):
     assert "another network namespace (the RDMA namespace mode is shared)" in result.message
 
 
+def test_a_missing_sysfs_is_not_a_host_without_rdma(tmp_path):
+    with pytest.raises(FileNotFoundError):
+        collect({"sysfs_root": str(tmp_path / "absent")})
+
+
 def test_a_sosreport_gives_its_hosts_name_and_boot(tmp_path):
     write_tree(tmp_path / "sys", card_files())
     snapshot = read_tree(tmp_path, {"proc/sys/kernel/hostname": "gpu7", "proc/sys/kernel/random/boot_id": "b1"})
