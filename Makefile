@@ -39,7 +39,7 @@ lint:
 
 benchmarks: ## Wants a quiet machine.
 	@scripts/setup --dev lab
-	set -e; for benchmark in emulator_rate audit_scale audit_speed validate_scale; do $(BIN)/python benchmarks/$$benchmark.py; done
+	set -e; for benchmark in emulator_rate audit_scale audit_fleet validate_scale validate_trust; do $(BIN)/python benchmarks/$$benchmark.py; done
 
 clean:
 	rm -rf .venv* .ansible .mypy_cache .pytest_cache .ruff_cache build dist

@@ -45,6 +45,14 @@ class Result:
     #: The figures behind the message, as plain JSON values.
     details: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def emulation_note(self) -> str:
+        """What to put after the message so that nobody takes an emulated device for a real one."""
+        if not self.emulated:
+            return ""
+        unreleased = "; no rxe release behaves as rxe-next does" if "rxe-next" in self.emulated else ""
+        return f" (emulated {self.emulated}{unreleased})"
+
     def to_json(self) -> dict[str, Any]:
         return {
             "check": self.check,

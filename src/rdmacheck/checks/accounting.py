@@ -3,7 +3,7 @@
 from typing import Any
 
 from rdmacheck.checks.bounded_rule import judge_within_bounds
-from rdmacheck.checks.case import Case, Cause, Conclusion, Observation, interruption, listed
+from rdmacheck.checks.case import Case, Conclusion, Observation, interruption, listed
 from rdmacheck.checks.exact_rule import judge_exactly
 from rdmacheck.checks.transfer import Transfer
 from rdmacheck.evidence.run import TransferJob
@@ -51,18 +51,20 @@ def _judge(transfer: Transfer) -> Conclusion:
 
 def _without_counters(transfer: Transfer) -> Conclusion | None:
     """A counter that should be there and is not can never give a pass."""
+    if transfer.is_loopback and transfer.is_delivered and not transfer.ports[0].counts_exactly:
+        return Conclusion(Verdict.SKIP, "every message arrived intact, but hardware need not count its loopback.")
     for movement in transfer.movements:
         port = movement.port
         changes = movement.traffic.values()
         if broken := next((change for change in changes if change.problem), None):
-            verdict, text = Verdict.UNKNOWN, f"on {port}, {broken.source} {broken.problem}"
+            text = f"on {port}, {broken.source} {broken.problem}"
         elif any(change.value is None for figure, change in movement.traffic.items() if figure.endswith("packets")):
-            verdict, text = Verdict.UNKNOWN, f"{port} has no packet counters that rdmacheck knows"
+            text = f"{port} has no packet counters that rdmacheck knows"
         else:
             continue
         if not transfer.is_delivered:
             return Conclusion(Verdict.FAIL, f"{transfer.delivery_problem()}; {text}.")
-        return Conclusion(verdict, f"every message arrived intact, but {text}.", Cause.UNDETERMINED, port.id)
+        return Conclusion(Verdict.UNKNOWN, f"every message arrived intact, but {text}.", culprit=port.id)
     return None
 
 

@@ -106,9 +106,7 @@ def _compare(transfer: Transfer, may_exceed: bool) -> Conclusion:
 
 def _flow_of(transfer: Transfer, movement: Movement, figure: str) -> Flow:
     if transfer.is_loopback:
-        # Hardware turns loopback round before its port counters.
         flows = (transfer.prediction.requester, transfer.prediction.responder)
-        data = (flow for flow in flows if not flow.acknowledgements and movement.port.counts_exactly)
-        return sum(data, Flow())
+        return sum((flow for flow in flows if not flow.acknowledgements), Flow())
     is_requester, sends = movement is transfer.movements[0], figure.startswith("tx")
     return transfer.prediction.requester if is_requester == sends else transfer.prediction.responder

@@ -82,8 +82,8 @@ class Case:
         job: Job | None = None,
         subject: PortId | None = None,
     ) -> Observation:
-        """File a conclusion under its culprit or else under `subject`, by default the first end."""
-        place = conclusion.culprit or subject or next(iter(ends), None)
+        """File a conclusion under its culprit or else under `subject`, the end that packets missed, or the first."""
+        place = conclusion.culprit or subject or next(iter((*conclusion.toward, *ends)), None)
         is_bad = conclusion.verdict in (Verdict.FAIL, Verdict.UNKNOWN)
         cause = conclusion.cause or (Cause.UNDETERMINED if is_bad else None)
         result = Result(

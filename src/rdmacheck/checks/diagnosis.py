@@ -68,6 +68,8 @@ def _explaining_host(
 
     def fails_alike(host: str) -> bool:
         known = (each.result for each in by_host.get(host, ()) if each.conclusive)
+        if "omitted" in result.details:
+            return "MTU" in result.message and any(other.cause == Cause.MTU_MISMATCH for other in known)
         return any((other.verdict, other.cause) == (result.verdict, result.cause) for other in known)
 
     return next((host for host in hosts if host in broken), None) or next(filter(fails_alike, hosts), None)
@@ -110,13 +112,14 @@ def _host_finding(host: str, found: list[Observation], blame: Blame | None) -> R
 def _path_finding(found: list[Observation], retests: Retests) -> Result:
     """Failures that no single host explains name no host."""
     lead = _most_telling(found)
-    if lead.result.verdict is not Verdict.FAIL:
-        return _fold(lead.result, found, [])
-    if is_open_failure(lead):
-        reason = retests.explain_unblamed(lead.ends)
-    else:
-        reason = "Several hosts fail alike, so look at the network between them."
-    return _fold(replace(lead.result, host=None, device=None, port=None), found, [reason])
+    result, reasons = lead.result, []
+    if len({end.host for each in found for end in each.ends}) > 1:
+        result = replace(result, host=None, device=None, port=None)
+    if result.verdict is Verdict.FAIL and is_open_failure(lead):
+        reasons.append(retests.explain_unblamed(lead.ends))
+    elif result.verdict is Verdict.FAIL:
+        reasons.append("Several hosts fail alike, so look at the network between them.")
+    return _fold(result, found, reasons)
 
 
 def _fold(result: Result, found: list[Observation], sentences: list[str]) -> Result:

@@ -59,8 +59,7 @@ def print_table(results: Sequence[Result]) -> None:
         message = Text(printable(result.message))
         if result.cause and result.verdict in (Verdict.FAIL, Verdict.UNKNOWN):
             message.append(f" [{printable(result.cause)}]", "bold")
-        if result.emulated:
-            message.append(f" (emulated {printable(result.emulated)})", "dim")
+        message.append(printable(result.emulation_note), "dim")
         body = Text("\n" + " " * indent).join(message.wrap(console, width)) if width >= 30 else message
         verdict = (f"{result.verdict.upper():<7}", _STYLES[result.verdict])
         console.print(Text.assemble(verdict, f"  {result.check:<{check_width}}  ", body), soft_wrap=True)

@@ -21,7 +21,7 @@ def workload_options(*, default_mtu: str, default_ip: str) -> Callable[[Command]
         @click.option("--transport", type=choice(Transport), default="rc", show_default=True)
         @click.option("--op", type=choice(Operation), default="send", show_default=True)
         @click.option("--size", help="Bytes in a message, such as 64KiB or 1GiB.  [default: 4096; UD: 256]")
-        @click.option("--count", type=int, default=Workload().count, show_default=True, help="Messages to send.")
+        @click.option("--count", type=int, default=1, show_default=True, help="Messages to send.")
         @click.option("--mtu", type=choice(PathMtu), help=f"The path MTU.  [default: {default_mtu}]")
         @click.option("--ip", type=click.Choice(["4", "6"]), help=f"The IP version.  [default: {default_ip}]")
         @functools.wraps(command)

@@ -19,7 +19,7 @@ def stable_name(result: Result) -> str:
 def render_ktap(results: Sequence[Result]) -> str:
     lines = ["KTAP version 1", f"1..{len(results)}"]
     for number, result in enumerate(results, 1):
-        message = printable(result.message + (f" (emulated {result.emulated})" if result.emulated else ""))
+        message = printable(result.message + result.emulation_note)
         cause = f" [{result.cause}]" if result.cause else ""
         directive = {Verdict.SKIP: f" # SKIP {message}", Verdict.UNKNOWN: " # ERROR could not be checked"}
         status = "not ok" if result.verdict in (Verdict.FAIL, Verdict.UNKNOWN) else "ok"

@@ -27,7 +27,7 @@ def result_lines(results: Iterable[Result]) -> list[str]:
         printable(
             f"{result.verdict.upper()} {result.check}: {result.message}"
             + (f" [{result.cause}]" if result.cause else "")
-            + (f" (emulated {result.emulated})" if result.emulated else "")
+            + result.emulation_note
         )
         for result in results
     ]

@@ -158,17 +158,18 @@ class Session:
         run = self._folder.assemble()
         plan = parse_plan(run.plan)
         jobs, run.omissions = schedule(plan, run)
-        return self._add_jobs(plan, run, jobs)
+        # An agent with no job must learn the deadline too, or it would be gone when a retest needs it.
+        return self._add_jobs(plan, run, jobs, every_host=True)
 
     def schedule_retests(self) -> list[Job]:
         run = self._folder.assemble()
         plan = parse_plan(run.plan)
         return self._add_jobs(plan, run, schedule_retests(plan, run))
 
-    def _add_jobs(self, plan: Plan, run: Run, jobs: list[Job]) -> list[Job]:
+    def _add_jobs(self, plan: Plan, run: Run, jobs: list[Job], every_host: bool = False) -> list[Job]:
         """Write each host's share where `submit` finds it, so that no host's step reads the whole run."""
         agents = {host: agent for host in run.hosts if (agent := self._agent(host))}
-        shares: dict[str, list[Job]] = defaultdict(list)
+        shares: dict[str, list[Job]] = defaultdict(list, {host: [] for host in agents if every_host})
         for job in jobs:
             for host in dict.fromkeys(end.host for end in job.ends if end.host in agents):
                 shares[host].append(job)

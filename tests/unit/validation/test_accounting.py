@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rdmacheck.evidence.run import Failure, Folder
-from tests.unit.validation.evidence import RXE, START, add_transfer, port, reading, run_of, worst
+from tests.unit.validation.evidence import PMA, RXE, START, add_transfer, port, reading, run_of, worst
 
 SILENT = dict.fromkeys(RXE.values(), 0)
 RESENT_ONE = {
@@ -51,7 +51,7 @@ def test_a_pass_explains_its_total():
         ({"a": {"send_err": 2}}, ({}, {}), ("warn", None, "a"), "a send_err +2"),
         ({"b": {"rcvd_bytes": -5}}, ({}, {}), ("unknown", "undetermined", "b"), "went backwards"),
         ({"b": {"rcvd_pkts": 2**64 - 1 - START}}, ({}, {}), ("unknown", "undetermined", "b"), "b rxe0/1"),
-        ({}, ({"failure": Failure("device", "no memory")}, {}), ("unknown", "undetermined", "a"), "no memory"),
+        ({}, ({"failure": Failure("device", "no memory")}, {}), ("unknown", "undetermined", None), "no memory"),
     ],
 )
 def test_the_exact_rule(growth, ends, expected, words):
@@ -116,6 +116,12 @@ def test_the_bounded_rule_on_hardware(growth, ends, expected):
     result = judged(growth, ends, kinds=("mlx5", "mlx5"), rule="bounded")
     assert (result.verdict, result.cause) == expected
     assert "bounded rule" in result.message
+
+
+def test_loopback_on_hardware_is_no_pass_since_its_counters_may_stand_still():
+    run = run_of({"a": port("mlx5")})
+    add_transfer(run, "a", "a", {"a": {f"counters/{name}": 0 for name in PMA.values()}}, rule="bounded")
+    assert worst(run).verdict == "unknown"
 
 
 @pytest.mark.parametrize(("other_packets", "verdict"), [(1500, "pass"), (5000, "fail")])

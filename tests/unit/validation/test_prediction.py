@@ -68,7 +68,7 @@ def test_recorded_loss_fails_with_the_packets_that_were_dropped(kernel, workload
 
 
 def test_a_datagram_larger_than_the_mtu_is_refused():
-    assert predict("--transport=ud", "--size=1024")["requester"]["packets"] == 10
+    assert predict("--transport=ud", "--size=1024")["requester"]["packets"] == 1
     for arguments in (["--size=1025"], ["--size=257", "--mtu=256"]):
         with pytest.raises(InputError, match="UD message is one packet"):
             predict("--transport=ud", *arguments)
