@@ -29,8 +29,9 @@ _LAYOUT = 1
 
 
 def choose_kernel(wish: str | None, mirror: Callable[[], str], progress: Callable[[str], None]) -> Kernel:
-    if wish is None or wish == _NEWEST or _VERSION.fullmatch(wish):
-        return _debian_kernel(wish, mirror, progress)
+    name = (wish or "").strip().lower().removeprefix("v")
+    if not wish or name == _NEWEST or _VERSION.fullmatch(name):
+        return _debian_kernel(name or None, mirror, progress)
     return _own_kernel(Path(os.path.expanduser(wish)).absolute(), wish, progress)
 
 

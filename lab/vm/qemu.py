@@ -20,8 +20,10 @@ _LEAST_MEMORY_MIB = 256
 _KERNEL_ARGUMENTS = (
     # Level 5 lets warnings through to the console, whose log outlives a crash.
     "console=ttyS0 loglevel=5 printk.time=1 systemd.show_status=error net.ifnames=0 "
+    # A guest that a busy host starves of CPU must not report a lockup for it.
+    "watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120 "
     # The rest only saves time; a guest holds nothing worth defending.
-    "mitigations=off init_on_alloc=0 audit=0 cryptomgr.notests no_timer_check nowatchdog random.trust_cpu=on "
+    "mitigations=off init_on_alloc=0 audit=0 cryptomgr.notests no_timer_check random.trust_cpu=on "
     "tsc=reliable i8042.noaux i8042.nokbd "
     # With random addresses, QEMU translates each program and library anew for every process.
     "norandmaps"

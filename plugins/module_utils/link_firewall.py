@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from .link_host import ROCE_PORT, LinkError, Step, command_step, run
+from .link_host import ROCE_PORT, LinkError, Step, command_step, find_program, run
 
 _PORT = f"{ROCE_PORT}/udp"
 
@@ -22,8 +22,21 @@ def firewall_plan(name: str, netdev: str, wanted: bool) -> FirewallPlan:
     status = run("ufw", "status", check=False)
     if status.startswith("Status: active"):
         return FirewallPlan(_ufw_steps(status, netdev, wanted), [])
-    ruleset = run("nft", "--json", "list", "ruleset", check=False)
+    if wanted and any(_iptables_filters(program) for program in ("iptables", "ip6tables")):
+        raise _iptables_refusal(netdev)
+    ruleset = run("nft", "--json", "list", "ruleset") if find_program("nft") else ""
     return nftables_plan(json.loads(ruleset)["nftables"] if ruleset else [], name, netdev, wanted)
+
+
+def _iptables_filters(program: str) -> bool:
+    return run(program, "--list-rules", "INPUT", check=False).strip() not in ("", "-P INPUT ACCEPT")
+
+
+def _iptables_refusal(netdev: str) -> LinkError:
+    return LinkError(
+        f"iptables manages this host's firewall, and would not keep our rule. Allow UDP {ROCE_PORT} "
+        f"on {netdev} in its configuration, and do not ask for the firewall to be opened."
+    )
 
 
 def _firewalld_steps(netdev: str, wanted: bool) -> list[Step]:
@@ -59,10 +72,7 @@ def nftables_plan(ruleset: list[dict[str, Any]], name: str, netdev: str, wanted:
             plan.steps.append(command_step(f"close {_PORT} in nftables chain {' '.join(place)}", *command))
     for place in _input_chains(ruleset) if wanted else []:
         if place[1:] == ["filter", "INPUT"]:
-            raise LinkError(
-                f"iptables manages this host's firewall, and would not keep our rule. Allow UDP {ROCE_PORT} "
-                f"on {netdev} in its configuration, and do not ask for the firewall to be opened."
-            )
+            raise _iptables_refusal(netdev)
         match = ["iifname", f'"{netdev}"', "udp", "dport", str(ROCE_PORT)]
         command = ["nft", "insert", "rule", *place, *match, "accept", "comment", f'"{prefix}{netdev}"']
         plan.boot_commands.append(command)

@@ -83,7 +83,7 @@ def test_a_cached_kernel_needs_no_archive(monkeypatch):
     build = choice.pick_build("7.3", BUILDS)
     name = f"debian1-{build.release}_{build.version}"
     entry = cache.cached(name, lambda folder: (folder / "build.json").write_bytes(msgspec.json.encode(build)))
-    assert choose("7.3").folder == choose("newest").folder == entry
+    assert choose("7.3").folder == choose(" v7.3").folder == choose("").folder == choose("newest").folder == entry
     with pytest.raises(RdmacheckError, match="cannot reach"):
         choose("6.12")
 
