@@ -1,0 +1,6 @@
+---
+rdmacheck_nightly_dir: .rdmacheck/nightly
+rdmacheck_nightly_keep: 30
+rdmacheck_nightly_wait: 600
+rdmacheck_nightly_accept: []
+rdmacheck_nightly_strict: true

@@ -1,0 +1,34 @@
+---
+argument_specs:
+  main:
+    short_description: Audit against the last run, validate, save the run with its reports, and prune old runs
+    description:
+      - The variables of the roles C(audit) and C(validate) that say what to read, send and expect apply here too,
+        such as C(rdmacheck_audit_policy) and C(rdmacheck_plan).
+      - It registers C(rdmacheck_nightly), with C(verdict), C(findings), C(failed_hosts), C(folder) and C(report).
+      - In check mode it checks its options and the policy files, and starts no run.
+    author: The rdmacheck maintainers
+    options:
+      rdmacheck_nightly_dir:
+        description: The folder on the controller that holds the runs and the baseline. Use one for each inventory.
+        type: path
+        default: .rdmacheck/nightly
+      rdmacheck_nightly_keep:
+        description: How many runs to keep. V(0) keeps all.
+        type: int
+        default: 30
+      rdmacheck_nightly_wait:
+        description: Seconds to wait for another run in the same folder to end.
+        type: float
+        default: 600
+      rdmacheck_nightly_accept:
+        description:
+          - Hosts whose present state becomes their baseline after this run, whatever its audit finds.
+          - Names, shell patterns or ranges such as C(gpu[01-16]).
+        type: list
+        elements: str
+        default: []
+      rdmacheck_nightly_strict:
+        description: Fail the play when the verdict is fail or unknown, once everything is saved.
+        type: bool
+        default: true
