@@ -1,0 +1,61 @@
+"""Helpers for tests that validate a lab."""
+
+import contextlib
+import json
+import subprocess
+import sys
+
+import testinfra
+
+from rdmacheck.testing.cluster import Cluster
+from tests.lab.support import rdmacheck, wait_until
+
+NOTHING = {"workloads": [], "multicast": [], "pma": False}
+#: Keeps a pair busy until it is stopped.
+ENDLESS = {"size": 1024, "count": 10**7}
+
+
+def cluster(lab):
+    """The lab over testinfra, which is the quickest way to the agents and checks."""
+    return Cluster(testinfra.get_hosts([f"ssh://{node}" for node in lab.nodes], ssh_config=str(lab.ssh_config)))
+
+
+def findings(results):
+    """(verdict, cause, host) of each result that is fail or unknown, from Results or from JSON."""
+    rows = (result if isinstance(result, dict) else result.to_json() for result in results)
+    return [(row["verdict"], row["cause"], row["host"]) for row in rows if row["verdict"] in ("fail", "unknown")]
+
+
+def plan_file(directory, **plan):
+    path = directory / "plan.json"
+    path.write_text(json.dumps(plan))
+    return path
+
+
+def validate(lab, *arguments, command="validate"):
+    """The exit status and the JSON document."""
+    done = rdmacheck(command, "-i", lab.inventory, "--format", "json", *arguments)
+    assert done.stdout, done.stderr
+    return done.returncode, json.loads(done.stdout)
+
+
+def has_agent(lab, node):
+    return "@rdmacheck-agent" in lab.run(node, ["cat", "/proc/net/unix"]).stdout
+
+
+def packets_sent(lab, node):
+    return int(lab.run(node, "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts").stdout)
+
+
+@contextlib.contextmanager
+def validating(lab, plan, sender, *arguments, packets=2000, **options):
+    """A running `rdmacheck validate`, once `sender` is in the middle of its traffic."""
+    before = packets_sent(lab, sender)
+    command = [sys.executable, "-m", "rdmacheck", "validate", "-i", lab.inventory, "--plan", plan, "--format", "json"]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*command, *arguments], text=True, **pipes, **options) as process:
+        try:
+            wait_until(lambda: packets_sent(lab, sender) > before + packets, "traffic", 120)
+            yield process
+        finally:
+            process.kill()
