@@ -11,7 +11,7 @@ from rdmacheck.audit.judge import audit
 from rdmacheck.audit.policy import load_policy
 from rdmacheck.audit.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
 from rdmacheck.audit.storage import load_snapshot, save_snapshot
-from rdmacheck.bridge import UnreachableError, call_node
+from rdmacheck.bridge import UnreachableError, call_node, plain
 from rdmacheck.bundle import packed_sources
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.files import write_atomically
@@ -35,32 +35,23 @@ def read_host(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -
     return {"changed": False, "host": json.dumps(answer["host"]) if options["as_json"] else answer["host"]}
 
 
-def _plain(value: Any) -> Any:
-    """Without Ansible's tags and lazy containers."""
-    if isinstance(value, Mapping):
-        return {_plain(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return json.loads(json.dumps(value, default=str))
-
-
 def _host(variables: Mapping[str, Any], registered: str) -> Host:
     result = variables.get(registered) or {}
     record = result.get("host")
     if record is None:
-        host = failed_host(_plain(result.get("msg", "it left the play before it was read")))
+        host = failed_host(plain(result.get("msg", "it left the play before it was read")))
     else:
-        host = host_from_record(json.loads(record) if isinstance(record, str) else _plain(record))
-    host.groups = [group for group in _plain(variables["group_names"]) if group != "ungrouped"]
+        host = host_from_record(json.loads(record) if isinstance(record, str) else plain(record))
+    host.groups = [group for group in plain(variables["group_names"]) if group != "ungrouped"]
     if "rdmacheck_policy" in variables:
-        host.policy = _plain(variables["rdmacheck_policy"])
+        host.policy = plain(variables["rdmacheck_policy"])
     return host
 
 
 def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
     hostvars = task_vars["hostvars"]
-    hosts = {name: _host(hostvars[name], registered) for name in _plain(task_vars["ansible_play_hosts_all"])}
-    return assemble(hosts, sorted(_plain(list(task_vars["groups"]))), _plain(task_vars.get("ansible_limit")))
+    hosts = {name: _host(hostvars[name], registered) for name in plain(task_vars["ansible_play_hosts_all"])}
+    return assemble(hosts, sorted(plain(list(task_vars["groups"]))), plain(task_vars.get("ansible_limit")))
 
 
 def _judge(snapshot: Snapshot, options: dict[str, Any]) -> list[Result]:

@@ -1,0 +1,106 @@
+"""The nightly playbook, under plain ansible-playbook."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from rdmacheck.nightly.archive import Archive
+from rdmacheck.reports.report import open_report
+from rdmacheck.reports.trend import read_history
+from tests.lab.support import ansible_playbook, wait_until
+from tests.lab.validation import ENDLESS, NOTHING, findings, has_agent, packets_sent
+
+PLAYBOOK = "rdmacheck.fabric.nightly"
+QUICK = {**NOTHING, "workloads": [{"size": 64, "count": 128}]}
+
+
+@pytest.fixture
+def lab(make_lab):
+    """A new one, because an audit remembers what other tests did to the counters."""
+    return make_lab(nodes=3)
+
+
+def variables(folder, plan=QUICK, **options):
+    named = {f"rdmacheck_nightly_{name}": value for name, value in {"dir": str(folder), **options}.items()}
+    return "-e", json.dumps({"rdmacheck_plan": plan, **named})
+
+
+def night(lab, folder, *arguments, **options):
+    done = ansible_playbook(lab, PLAYBOOK, *variables(folder, **options), *arguments)
+    return done.returncode, done.stdout + done.stderr
+
+
+def latest(folder):
+    return json.loads((folder / "latest/results.json").read_text())
+
+
+def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_path):
+    status, output = night(lab, tmp_path)
+    assert (status, latest(tmp_path)["verdict"]) == (0, "pass"), output
+    lab.fault("loss", "node2")
+    assert night(lab, tmp_path)[0] != 0
+    assert findings(latest(tmp_path)["results"]) == [("fail", "loss", "node2")]
+    assert "loss on node2" in (tmp_path / "latest/report.html").read_text()
+    lab.heal()
+    status, output = night(lab, tmp_path, keep=2)
+    assert (status, findings(latest(tmp_path)["results"])) == (0, []), output
+    assert [run["verdict"] for run in latest(tmp_path)["history"]["runs"]] == ["pass", "fail", "warn"]
+    assert [path.name[:4] for path in sorted((tmp_path / "runs").iterdir())] == ["0002", "0003"]
+
+
+def test_a_flap_between_nights_is_found_by_the_audit(lab, tmp_path):
+    assert night(lab, tmp_path)[0] == 0
+    lab.fault("link-down", "node3")
+    lab.heal()
+    assert night(lab, tmp_path)[0] != 0
+    assert findings(latest(tmp_path)["results"]) == [("fail", "link-flap", "node3")]
+
+
+def test_a_dead_first_host_does_not_stop_the_night(lab, tmp_path):
+    lab.fault("host-down", "node1")
+    assert night(lab, tmp_path)[0] != 0
+    results = latest(tmp_path)["results"]
+    assert {host for _, _, host in findings(results)} == {"node1"}
+    assert {"accounting", "errors"} <= {result["check"] for result in results if result["verdict"] == "pass"}
+
+
+def test_overlapping_runs_take_turns(lab, tmp_path):
+    with ThreadPoolExecutor() as pool:
+        outcomes = list(pool.map(lambda _: night(lab, tmp_path), range(2)))
+    assert [status for status, _ in outcomes] == [0, 0], outcomes
+    first, second = (open_report(each.path) for each in Archive(tmp_path).nights())
+    assert (first.verdict, second.verdict) == ("pass", "pass")
+    assert (first.audit.baseline is None, second.audit.baseline is None) == (True, False)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab, tmp_path, ending):
+    pair = {"from": "node1", "to": "node2"}
+    plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 10}
+    command = [sys.executable, "-m", "ansible.cli.playbook", "-i", lab.inventory, PLAYBOOK, *variables(tmp_path, plan)]
+    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    with subprocess.Popen(command, start_new_session=True, **quiet) as process:
+        try:
+            wait_until(lambda: packets_sent(lab, "node1") > 2000, "traffic", 120)
+        finally:
+            os.killpg(process.pid, ending)
+    report = open_report(tmp_path)
+    assert (report.verdict, set(report.audit.snapshot.hosts)) == ("unknown", set(lab.nodes))
+    wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 120)
+    status, output = night(lab, tmp_path, wait=0)
+    assert status == 0, output
+    assert read_history(tmp_path, open_report(tmp_path)).runs[0].verdict == "unknown"
+
+
+def test_check_mode_and_bad_options_start_no_run(lab, tmp_path):
+    folder = tmp_path / "nights"
+    assert night(lab, folder, "--check")[0] == 0
+    status, output = night(lab, folder, keep=-1)
+    assert status != 0
+    assert "rdmacheck_nightly_keep is -1" in output
+    assert (folder.exists(), packets_sent(lab, "node1")) == (False, 0)
