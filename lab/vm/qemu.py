@@ -62,7 +62,8 @@ def qemu_command(node: Node, guest: Guest, kernel: Kernel, initramfs: Path, acce
     """The console goes to standard output. Writes to the disks last until QEMU ends, so over a reboot."""
     machine = {
         "kvm": "-accel kvm -cpu host -smp 2",
-        "tcg": "-accel tcg,tb-size=256 -cpu qemu64,+rdrand",
+        # Without cx16: on QEMU 7.2, the slab allocator's CMPXCHG16B can leave an address in EFLAGS, and Linux panics.
+        "tcg": "-accel tcg,tb-size=256 -cpu qemu64,+rdrand,-cx16",
     }[accelerator]
     command = [find_tool("qemu-system-x86_64"), "-name", node.name, "-m", str(guest_memory_mib()), *machine.split()]
     command += ["-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio"]

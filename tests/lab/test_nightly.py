@@ -2,12 +2,15 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+import yaml
 
 from rdmacheck.nightly.archive import Archive
 from rdmacheck.reports.report import open_report
@@ -15,6 +18,7 @@ from rdmacheck.reports.trend import read_history
 from tests.lab.support import ansible_playbook, wait_until
 from tests.lab.validation import ENDLESS, NOTHING, findings, has_agent, packets_sent
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 PLAYBOOK = "rdmacheck.fabric.nightly"
 QUICK = {**NOTHING, "workloads": [{"size": 64, "count": 128}]}
 
@@ -104,3 +108,25 @@ def test_check_mode_and_bad_options_start_no_run(lab, tmp_path):
     assert status != 0
     assert "rdmacheck_nightly_keep is -1" in output
     assert (folder.exists(), packets_sent(lab, "node1")) == (False, 0)
+
+
+def run_example(script, folder, **variables):
+    options = {"cwd": folder, "env": os.environ | variables, "stdin": subprocess.DEVNULL, "timeout": 300}
+    return subprocess.run(["bash", "-ec", script], capture_output=True, text=True, **options)
+
+
+def test_the_command_of_the_example_service(lab, tmp_path):
+    unit = (EXAMPLES / "systemd/rdmacheck-nightly.service").read_text()
+    command = re.search(r"ExecStart=(.*?[^\\])\n", unit, re.DOTALL)[1].replace("/opt/rdmacheck/bin/", "")
+    command = command.replace("/etc/rdmacheck/hosts.yml", str(lab.inventory)).replace("/var/lib/rdmacheck", "nights")
+    done = run_example(command, tmp_path)
+    assert (done.returncode, latest(tmp_path / "nights")["verdict"]) == (0, "pass"), done.stdout
+
+
+def test_the_example_ci_job_fails_on_a_fault_and_still_has_its_artifacts(lab, tmp_path):
+    job = yaml.safe_load((EXAMPLES / "ci/gitlab-ci.yml").read_text())["rdma-nightly"]
+    lab.fault("multicast-drop", "node3")
+    done = run_example("\n".join(job["script"]).replace("hosts.yml", str(lab.inventory)), tmp_path, NIGHTS="nights")
+    assert done.returncode == 1, done.stdout
+    for artifact in (*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]):
+        assert "multicast-drop" in (tmp_path / artifact).read_text()
