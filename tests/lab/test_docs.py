@@ -1,8 +1,8 @@
 """The manual's examples, run as a reader would run them.
 
-A page's `sh` and `python` blocks run in order, in one folder, beside a lab. `file=NAME` saves a block instead. A command
-must succeed unless its comment starts with `# fails`. `console` blocks need more than a namespace lab has: here only
-their options are checked, and `tests/kernel` and `tests/container` run their like.
+A page's `sh` and `python` blocks run in order, in one folder, beside a lab. `file=NAME` saves a block instead. A
+command must succeed unless its comment starts with `# fails`. `console` blocks need more than a namespace lab has: here
+only their options are checked, and `tests/kernel` and `tests/container` run their like.
 """
 
 import re
@@ -32,8 +32,10 @@ def pages_with(language):
 
 
 def as_script(text):
-    lines = (re.sub(r"^(.*?)\s+# fails.*", r"if \1; then exit 9; fi", line) for line in text.splitlines())
-    return "\n".join(["set -euxo pipefail", *lines])
+    def expect_failure(match):
+        return f"status=0; {match[1]} || status=$?; [ $status = {2 if match[1].startswith('ansible') else 1} ]"
+
+    return "set -euxo pipefail\n" + re.sub(r"^(.*?) +# fails.*", expect_failure, text, flags=re.MULTILINE)
 
 
 def run_blocks(page, folder):
