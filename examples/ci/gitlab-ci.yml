@@ -8,6 +8,8 @@ rdma-nightly:
   variables:
     # Outside the checkout, so that the baseline and the trend outlive the job.
     NIGHTS: /var/lib/rdmacheck
+    # Otherwise Ansible succeeds on an inventory that it cannot read.
+    ANSIBLE_INVENTORY_UNPARSED_FAILED: "true"
   script:
     # Not strict, so that the play fails only when it saved no run. The last command gives the verdict.
     - >-

@@ -16,19 +16,19 @@ KEYS = ("name", "driver", "pci", "guid", "netdev")
 
 def check_selector(selector: str, keys: Iterable[str] = KEYS) -> None:
     key, colon, _ = selector.partition(":")
-    if colon and key not in keys:
+    if colon and key.lower() not in keys:
         raise ValueError(f"the selector '{selector}' must be a name, vf, or start with one of {':, '.join(keys)}:")
 
 
 def matches(selectors: Iterable[str], look_up: Callable[[str], Iterable[Any]]) -> bool:
     """`look_up` gives a key's values, and is called only for the keys that the selectors use."""
-    for selector in selectors:
+    for selector in map(str.lower, selectors):
         key, colon, pattern = selector.partition(":")
         if selector == "vf":
             key, pattern = "virtual_function", "true"
         elif not colon:
             key, pattern = "name", selector
-        if any(value and fnmatchcase(str(value).lower(), pattern.lower()) for value in look_up(key)):
+        if any(value and fnmatchcase(str(value).lower(), pattern) for value in look_up(key)):
             return True
     return False
 

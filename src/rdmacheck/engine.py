@@ -126,6 +126,10 @@ def _command(name: str, target: Target) -> list[str]:
 def _environment(scratch: str) -> dict[str, str]:
     return {
         "ANSIBLE_LOCAL_TEMP": scratch,
+        # A misspelt host in --limit would otherwise go unchecked, with a warning that nobody sees.
+        "ANSIBLE_HOST_PATTERN_MISMATCH": "error",
+        # Ansible's standard error becomes our error message, where its libraries' warnings would mislead.
+        "PYTHONWARNINGS": "ignore",
         **os.environ,
         "ANSIBLE_STDOUT_CALLBACK": "rdmacheck.fabric.events",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",

@@ -153,3 +153,21 @@ def test_the_example_fleets_policies_apply_to_their_groups(tmp_path):
         ["store1.example.org", "0 active ports on driver:bnxt_re, and the policy expects 2"],
         ["efa1.example.org", "0 active ports on driver:efa, and the policy expects 4"],
     ]
+
+
+def test_the_inventorys_policy_and_baseline_bind_the_command_and_testinfra_too(make_lab, tmp_path):
+    lab = make_lab(nodes=1)
+    baseline, policy = tmp_path / "good.json", tmp_path / "policy.yml"
+    assert audit_command("-i", lab.inventory, "--save", baseline)[0] == 0
+    policy.write_text("expect: {ports: 1}")
+    inventory = yaml.safe_load(lab.inventory.read_text())
+    inventory["all"].setdefault("vars", {}).update(
+        rdmacheck_audit_baseline=str(baseline), rdmacheck_audit_policy=[str(policy)]
+    )
+    path = overlay(tmp_path, **inventory)
+    lab.fault("link-down", "node1")
+    status, document = audit_command("-i", path)
+    assert status == 1
+    assert {"link-down", "missing-ports"} <= {result["cause"] for result in document["results"]}
+    with pytest.raises(AssertionError, match=r"(?s)(?=.*was active)(?=.*the policy expects 1)"):
+        assert_healthy([testinfra.get_host("ansible://node1", ansible_inventory=str(path))])

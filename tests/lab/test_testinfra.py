@@ -58,7 +58,9 @@ def test_the_shipped_suite_and_a_users_tests_pass(pair_lab, tmp_path, backend):
 def test_both_fail_under_packet_loss_and_show_the_evidence(pair_lab, tmp_path, backend):
     pair_lab.fault("loss", "node2")
     try:
-        done = run_pytest(pair_lab, backend, tmp_path, "--pyargs", "rdmacheck.suite", "-k", "megabyte or node1->")
+        done = run_pytest(
+            pair_lab, backend, tmp_path, "--pyargs", "rdmacheck.suite", "-k", "megabyte or (accounted and node1)"
+        )
     finally:
         pair_lab.heal()
     assert (done.returncode, "2 failed" in done.stdout) == (1, True), done.stdout + done.stderr

@@ -115,9 +115,9 @@ def test_traffic_accounts_for_one_workload_as_predict_says(lab):
     ("arguments", "complaint"),
     [
         (["traffic", "--from", "node1", "--to", "node9"], "'node9' is not among the hosts"),
-        (["traffic", "--from", "all", "--to", "all"], "'all' is not in the inventory"),
+        (["traffic", "--from", "all", "--to", "all"], "'all' is not among the hosts"),
         (["traffic", "--from", "node1", "--to", "node2", "--transport", "ud", "--size", "5000"], "one packet"),
-        (["validate", "--limit", "nobody"], "no hosts to target"),
+        (["validate", "--limit", "node1,nobody"], "host pattern, ignoring: nobody"),
         (["validate", "--plan", "missing.yml"], "missing.yml: cannot read it"),
         (["validate", "--save", "/dev/null/run.json"], "cannot write it"),
         (["validate", "-e", "rdmacheck_agent_port=http"], "rdmacheck_agent_port is 'http'"),

@@ -1,6 +1,7 @@
 """The collection's documentation and examples, read by Ansible's own tools. No host is contacted."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -14,7 +15,9 @@ ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
 
 def ansible(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL)
+    """Ansible's own warnings fail the test; those of Python about its libraries do not."""
+    options = {"env": os.environ | {"PYTHONWARNINGS": "ignore"}, "stdin": subprocess.DEVNULL, "timeout": 120}
+    done = subprocess.run(command, capture_output=True, text=True, **options)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 

@@ -1,14 +1,16 @@
 """What the action plugins `rdma_snapshot` and `rdma_audit` do on the controller."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rdmacheck.audit.collect import Collection
+from rdmacheck.audit.collect import CRITERIA_VARIABLE, Collection
 from rdmacheck.audit.folding import describe
 from rdmacheck.audit.judge import audit
 from rdmacheck.audit.policy import load_policy
+from rdmacheck.audit.rollover import is_same_file, replacing
 from rdmacheck.audit.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
 from rdmacheck.audit.storage import load_snapshot, save_snapshot
 from rdmacheck.bridge import UnreachableError, call_node, plain
@@ -57,16 +59,17 @@ def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
 def _judge(snapshot: Snapshot, options: dict[str, Any]) -> list[Result]:
     """The baseline is read before the snapshot is saved, since they may be one file."""
     target = Path(options["snapshot"]) if options["snapshot"] else None
+    replaces_baseline = is_same_file(target, Path(options["baseline"]) if options["baseline"] else None)
     try:
         baseline = load_snapshot(Path(options["baseline"])) if options["baseline"] else None
         results = audit(snapshot, baseline, load_policy(*map(Path, options["policy"])))
     except InputError:
         # Keep the evidence, but not at the price of a baseline that has not been used.
-        if target and not (options["baseline"] and Path(options["baseline"]).resolve() == target.resolve()):
+        if target and not replaces_baseline:
             save_snapshot(snapshot, target)
         raise
     if target:
-        save_snapshot(snapshot, target)
+        save_snapshot(replacing(baseline, snapshot) if baseline and replaces_baseline else snapshot, target)
     if options["results"]:
         write_atomically(Path(options["results"]), json.dumps(results_document(results)) + "\n")
     return results
@@ -76,6 +79,8 @@ def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any]) -> dict[st
     try:
         snapshot = _gather(task_vars, options["registered"])
         if not options["judge"]:
+            if criteria := os.environ.get(CRITERIA_VARIABLE):
+                write_atomically(Path(criteria), json.dumps({key: options[key] for key in ("baseline", "policy")}))
             if options["snapshot"]:
                 save_snapshot(snapshot, Path(options["snapshot"]))
             return {"changed": False}

@@ -6,12 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.selection import check_selector
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import collect
 from rdmacheck.audit.snapshot import NAMELESS_HOST, Snapshot, assemble, host_from_record
 from rdmacheck.audit.storage import load_snapshot
 from rdmacheck.engine import Event, Target, run_playbook
 from rdmacheck.errors import InputError, RdmacheckError
+
+#: In the playbook's environment, names the file in which it hands the inventory's Criteria to the command.
+CRITERIA_VARIABLE = "RDMACHECK_AUDIT_CRITERIA"
+
+
+class Criteria(msgspec.Struct):
+    """The files that an inventory wants its audits judged against."""
+
+    baseline: str | None = None
+    policy: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -64,12 +76,12 @@ def snapshot_here(collection: Collection, sysfs_root: Path | None = None) -> Sna
 
 def snapshot_inventory(
     target: Target, collection: Collection, on_event: Callable[[Event], None] | None = None
-) -> Snapshot:
+) -> tuple[Snapshot, Criteria]:
     variables = {f"rdmacheck_audit_{name}": value for name, value in collection.arguments().items() if value}
     with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder:
-        path = Path(folder, "snapshot.json")
+        path, criteria = Path(folder, "snapshot.json"), Path(folder, "criteria.json")
         variables |= {"rdmacheck_audit_snapshot": str(path), "rdmacheck_audit_judge": False}
-        outcome = run_playbook("audit", target, variables, on_event)
+        outcome = run_playbook("audit", target, variables, on_event, {CRITERIA_VARIABLE: str(criteria)})
         if not path.exists():
             raise InputError(next(iter(outcome.failed.values()), "the playbook saved no snapshot"))
-        return load_snapshot(path)
+        return load_snapshot(path), msgspec.json.decode(criteria.read_bytes(), type=Criteria)

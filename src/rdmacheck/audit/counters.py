@@ -32,12 +32,15 @@ class CounterCheck:
 
     def findings(self) -> Iterator[Result]:
         tolerated: dict[Key, Reading] = {}
+        uncompared: dict[str, int | None] = {}
         # By name and value, because rxe shows link_downed in two folders.
-        found: dict[tuple[str, int], Result] = {}
+        found: dict[tuple[str, int | None], Result] = {}
         for key, reading in self.readings.items():
-            if reading.value and (reading.is_error or self.rules.limits(reading.name)):
+            if (reading.value or self.growth.deltas.get(key)) and self._is_judged(reading):
                 if finding := self._saturated(reading) or self._over_maximum(reading) or self._too_fast(key, reading):
                     found.setdefault((reading.name, reading.value), finding)
+                elif self.past and key not in self.growth.deltas and self._has_rate_limit(reading):
+                    uncompared[reading.name] = reading.value
                 elif reading.is_error and (self.growth.deltas.get(key) or reading.name not in self.rules.maximum):
                     tolerated[key] = reading
             elif reading.value and reading.counter and reading.counter.kind == "congestion" and reading.is_saturated:
@@ -45,12 +48,22 @@ class CounterCheck:
                 yield self._result(Verdict.WARN, "saturated", text, counter=reading.name)
         yield from found.values()
         yield from self._tolerated(dict(sorted(tolerated.items())))
+        if uncompared:
+            summary = "growth is not judged, since the baseline has no comparable reading of "
+            text = summary + listed(f"{name} (now {value:,})" for name, value in uncompared.items()) + "."
+            yield self._result(Verdict.WARN, "no-baseline", text, summary + listed(uncompared), values=uncompared)
         yield from self._unreadable()
         yield from self._unknown_counters()
         yield from self._falls()
 
+    def _is_judged(self, reading: Reading) -> bool:
+        return reading.is_error or self.rules.limits(reading.name)
+
     def _result(self, verdict: Verdict, cause: str, text: str, summary: str | None = None, **details: Any) -> Result:
         return self.place.result("errors", verdict, cause, text, summary, **details)
+
+    def _has_rate_limit(self, reading: Reading) -> bool:
+        return reading.is_error or reading.name in self.rules.per_hour
 
     def _about(self, reading: Reading, verdict: Verdict, cause: str, text: str, summary: str, **details: Any) -> Result:
         counter = reading.counter
@@ -117,11 +130,13 @@ class CounterCheck:
                 yield self._result(Verdict.WARN, "old-errors", f"{text}{figures}.{hint}", summary, values=values)
 
     def _unreadable(self) -> Iterator[Result]:
-        failed = [r for r in self.readings.values() if r.error and (r.is_error or self.rules.limits(r.name))]
+        failed = [r for r in self.readings.values() if r.error and self._is_judged(r)]
         if unsupported := {r.path: r.error for r in failed if r.error == "unsupported"}:
             text = f"the device does not support {counted(len(unsupported), 'error counter')}: its files say N/A."
             yield self._result(Verdict.SKIP, "unsupported", text, unreadable=unsupported)
-        if errors := {r.path: str(r.error) for r in failed if r.error != "unsupported"}:
+        errors = {r.path: str(r.error) for r in failed if r.error != "unsupported"}
+        errors |= {r.path: "gone since the baseline" for r in self.growth.lost if self._is_judged(r)}
+        if errors:
             reasons = ", ".join(sorted(set(errors.values())))
             names = listed(path.partition("/")[2] for path in errors)
             text = f"{counted(len(errors), 'counter')} cannot be read ({reasons}), so errors may go unseen: {names}."

@@ -31,7 +31,7 @@ def spare_ports(cards: list[Card], expect: Sequence[Expectation]) -> set[tuple[s
     return met - short
 
 
-def _count(place: Place, cards: list[Card], expectation: Expectation, expected: int) -> Result:
+def _count(place: Place, host: Host, cards: list[Card], expectation: Expectation, expected: int) -> Result:
     ports = {f"{card.name}/{number}": port for card in cards for number, port in card.ports(expectation.devices)}
     active = _active(cards, expectation)
     scope = f" on {', '.join(expectation.devices)}" if expectation.devices else ""
@@ -44,7 +44,8 @@ def _count(place: Place, cards: list[Card], expectation: Expectation, expected: 
     if active + unseen >= expected or any(card.device.error and not card.device.ports for card in cards):
         return place.result("expect", Verdict.UNKNOWN, "missing-ports", f"{text}; some ports' states are not known.")
     inactive = listed(f"{name} is {port.state}" for name, port in ports.items() if port.state and not port.is_active)
-    return place.result("expect", Verdict.FAIL, "missing-ports", f"{text}: {inactive or 'devices are missing'}.", text)
+    missing = "devices are missing" + (f", or among those excluded ({listed(host.excluded)})" if host.excluded else "")
+    return place.result("expect", Verdict.FAIL, "missing-ports", f"{text}: {inactive or missing}.", text)
 
 
 def _held(place: Place, what: str, seen: object, is_right: bool, expected: str) -> Iterator[Result]:
@@ -78,7 +79,7 @@ def check_expectations(name: str, host: Host, cards: list[Card], expect: Sequenc
     place = Place(name)
     for expectation in expect:
         if expectation.ports is not None:
-            yield _count(place, cards, expectation, expectation.ports)
+            yield _count(place, host, cards, expectation, expectation.ports)
         elif not any(card.is_selected(expectation.devices) for card in cards):
             scope = f"devices that match {', '.join(expectation.devices)}" if expectation.devices else "RDMA devices"
             is_unsure = host.is_pasted or any(card.device.error for card in cards)

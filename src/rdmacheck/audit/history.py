@@ -19,6 +19,8 @@ class Past:
     seconds: float | None
     #: The host was rebooted or the device made again, so its counters started from zero.
     restarted: bool
+    #: Another card is in its place, so its links are compared and its counters are not.
+    swapped: bool = False
 
 
 @dataclass
@@ -70,7 +72,7 @@ def _differ(one: object, other: object) -> bool:
     return one is not None and other is not None and one != other
 
 
-def _elapsed(now: Host, before: Host) -> float | None:
+def elapsed(now: Host, before: Host) -> float | None:
     # Within one boot, uptime is immune to a clock that was stepped.
     if now.boot_id and now.boot_id == before.boot_id and now.uptime is not None and before.uptime is not None:
         return now.uptime - before.uptime
@@ -78,12 +80,19 @@ def _elapsed(now: Host, before: Host) -> float | None:
 
 
 def _vanished(name: str, now: Host, before: Host, pairs: dict[str, str]) -> Iterator[Result]:
+    # An excluded device is known by its name alone, which it may have inherited from one that is gone.
+    has_fewer = len(now.devices) + len(now.excluded) < len(before.devices) + len(before.excluded)
     for old_name, old in before.devices.items():
-        if old_name not in pairs.values() and old_name not in now.excluded:
+        if old_name in pairs.values():
+            continue
+        place = Place(name, old_name, None, old.emulated)
+        if old_name in now.excluded and not has_fewer:
+            yield place.result("baseline", Verdict.SKIP, "not-audited", "it is in the baseline, and is now excluded.")
+        else:
             identity = ", ".join(filter(None, (_guid(old), old.pci)))
             summary = "the device has vanished since the baseline"
             text = f"{summary}{identity and f' ({identity})'}. Check lspci and the kernel log."
-            yield Place(name, old_name, None, old.emulated).result("baseline", Verdict.FAIL, "vanished", text, summary)
+            yield place.result("baseline", Verdict.FAIL, "vanished", text, summary)
 
 
 def _follow(history: History, card: Card, old_name: str, old: Device, seconds: float | None, rebooted: bool) -> None:
@@ -92,6 +101,7 @@ def _follow(history: History, card: Card, old_name: str, old: Device, seconds: f
         summary = "the card was swapped since the baseline, so its counters are not compared"
         text = f"{summary}: it was {_guid(old) or old.board_id} and is {_guid(device) or device.board_id}."
         history.note(place, "swapped", text, summary)
+        history.past[card.name] = Past(old, seconds, restarted=True, swapped=True)
         return
     if old_name != card.name:
         history.note(place, "renamed", f"the device was renamed; in the baseline it is {old_name}.")
@@ -116,7 +126,7 @@ def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> Histo
                 Place(name), "no-baseline", "the baseline has no reading of this host, so growth is not judged."
             )
         return history
-    seconds = _elapsed(now, before)
+    seconds = elapsed(now, before)
     if seconds is not None and seconds < 0:
         text = "the baseline is newer than the snapshot, so growth is not judged. Are the two the right way round?"
         history.findings.append(Place(name).result("baseline", Verdict.UNKNOWN, "baseline-newer", text))

@@ -1,6 +1,6 @@
 """The audit itself: from a snapshot, a baseline and a policy to results."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
@@ -24,7 +24,7 @@ def audit(
     rules = {name: rulebook.for_host(name) for name in snapshot.hosts}
     earlier = None if baseline is None else _baseline_hosts(snapshot, baseline)
     today = (now or datetime.now(UTC)).astimezone(UTC).date()
-    results = list(_whole_run(snapshot, earlier, rulebook))
+    results = [*_whole_run(snapshot, earlier, rulebook), *_idle_limits(rulebook, rules.values(), earlier is not None)]
     all_cards: list[Card] = []
     for name, host in snapshot.hosts.items():
         cards = _cards(name, host)
@@ -61,7 +61,7 @@ def _whole_run(snapshot: Snapshot, earlier: dict[str, Host] | None, rulebook: Ru
         yield Result("expect", Verdict.UNKNOWN, text, cause="no-groups")
     if earlier is None:
         return
-    if earlier.keys().isdisjoint(snapshot.hosts):
+    if not any(name in earlier and not earlier[name].error for name in snapshot.hosts):
         text = "the baseline has none of the snapshot's hosts, so growth is not judged. Is it the right file?"
         yield Result("baseline", Verdict.UNKNOWN, text, cause="no-baseline")
     elif snapshot.limit is None:
@@ -69,6 +69,18 @@ def _whole_run(snapshot: Snapshot, earlier: dict[str, Host] | None, rulebook: Ru
             if name not in snapshot.hosts:
                 text = "the host is in the baseline and not in the snapshot, so it was not audited."
                 yield Place(name).result("baseline", Verdict.WARN, "not-audited", text)
+
+
+def _idle_limits(rulebook: Rulebook, rules: Collection[HostRules], has_baseline: bool) -> Iterator[Result]:
+    """A limit that could not be applied must not look like one that was met."""
+    hourly = {name for each in rules for name in each.per_hour}
+    limited = hourly.union(*(each.maximum for each in rules))
+    if limited and (absent := sorted(limited - rulebook.counters_present)):
+        text = f"no host has these counters, so their limits were not applied: {listed(absent)}."
+        yield Result("expect", Verdict.WARN, text, cause="unused-limit")
+    if hourly and not has_baseline:
+        text = f"there is no baseline, so these limits per hour were not applied: {listed(sorted(hourly))}."
+        yield Result("expect", Verdict.WARN, text, cause="unused-limit")
 
 
 def _no_devices(host: Host) -> str:

@@ -16,6 +16,9 @@ MAX_PASTED_CHARACTERS = 16 * 2**20
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _JSON_START = re.compile(r"^[ \t]*\[\s{0,99}[{\]]", re.MULTILINE)
 _LINK = re.compile(r"link\s+(\S+)/([0-9]{1,9})(?:\s+|$)(.*)", re.IGNORECASE)
+#: Counters behind a mail's quote mark or a parallel shell's host name.
+_PREFIXED = re.compile(r"\S\s*\blink \S+/[0-9]+ +\w+ +[0-9]|[>:]\s*\w+:\.{2,}[0-9]")
+_RDMA_FAILURE = re.compile(r"error: |wrong device name", re.IGNORECASE)
 _NOT_OUTPUT = re.compile(r"[$#%>]|^```|^-+$")
 _PORT_HEADER = re.compile(r"#\s*Port (extended )?counters:\s*(.{1,200}?)\s+port\s+([0-9]{1,9})\b", re.IGNORECASE)
 _FIELD = re.compile(r"(\w+):(?:\.+\s*|\s*(?=[0-9]))(.*)")
@@ -32,6 +35,8 @@ def parse_pasted(text: str, source: str) -> Snapshot:
         raise InputError(f"{source}: not a snapshot, and above the limit of 16 MiB for pasted output")
     text = _COLOUR.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
     lines = [(f"{source}: line {number}", line.strip()) for number, line in enumerate(text.split("\n"), 1)]
+    if place := next((place for place, line in lines if _PREFIXED.search(line[:400])), None):
+        raise InputError(f"{place}: take away what stands before the counters, and give each host a file of its own")
     has_links = any(_LINK.match(line) for _, line in lines)
     has_fields = any((field := _FIELD.match(line)) and sysfs_name(field[1]) for _, line in lines)
     json_start = _JSON_START.search(text)
@@ -94,7 +99,7 @@ def _link_records(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str, int,
     record = None
     for place, line in lines:
         link = _LINK.match(line)
-        if record and (link or _NOT_OUTPUT.search(line)):
+        if record and (link or _NOT_OUTPUT.search(line) or _RDMA_FAILURE.match(line)):
             yield record
             record = None
         if link:
@@ -106,7 +111,8 @@ def _link_records(lines: list[tuple[str, str]]) -> Iterator[tuple[str, str, int,
 
 
 def _statistic_text(lines: list[tuple[str, str]]) -> Devices:
-    devices: Devices = {}
+    failure = next((line for _, line in lines if _RDMA_FAILURE.match(line)), None)
+    devices: Devices = {"unnamed": Device(error=f"rdma failed: {failure[:200]}")} if failure else {}
     for place, device, port, words in _link_records(lines):
         if words[:1] in (["cntn"], ["state"]):
             raise InputError(f"{place}: these are not a port's counters; paste the output of `rdma statistic show`")

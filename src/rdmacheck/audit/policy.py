@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -154,6 +155,10 @@ class Rulebook:
         for layer in self._layers:
             self._check_names(layer)
 
+    @cached_property
+    def counters_present(self) -> set[str]:
+        return _counters_in(self._snapshot)
+
     def for_host(self, name: str) -> HostRules:
         groups = {"all", *self._snapshot.hosts[name].groups}
         rules = HostRules()
@@ -194,7 +199,7 @@ class Rulebook:
         if not self._known_counters:
             catalogued = {name for driver in (standard(), *drivers().values()) for name in driver.counters}
             self._known_counters = {name for name in catalogued if not {"*", "?"} & set(name)}
-            self._known_counters |= _counters_in(self._snapshot)
+            self._known_counters |= self.counters_present
         if name not in self._known_counters and not sysfs_name(name):
             hint = suggestion(name, [*self._known_counters, *NAMES])
             raise layer.origin.error(path, f"no driver in the catalogue and no host has a counter '{name}'{hint}")

@@ -1,8 +1,9 @@
 """The shape of a policy. Only `policy.py` loads this, and only when there is a policy, since pydantic starts slowly."""
 
+import fnmatch
 import re
 from datetime import date, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
@@ -42,6 +43,9 @@ def _date(value: Any) -> Any:
 
 def _selector(value: str) -> str:
     check_selector(value, (*KEYS, "link_layer", "board_id"))
+    key, _, pattern = value.lower().partition(":")
+    if key == "link_layer" and not fnmatch.filter(("infiniband", "ethernet", "unknown"), pattern):
+        raise ValueError(f"'{value}' matches no link layer; write InfiniBand or Ethernet")
     return value
 
 
@@ -81,6 +85,13 @@ class Waiver(InputModel):
     port: _Whole | None = None
     counter: _Text | None = None
     check: Annotated[Literal["host", "device", "link", "errors", "baseline", "expect"], AnyCase] | None = None
+
+    @model_validator(mode="after")
+    def _has_no_blank_scope(self) -> Self:
+        for key in ("hosts", "devices", "port", "counter", "check"):
+            if key in self.model_fields_set and getattr(self, key) in (None, []):
+                raise ValueError(f"`{key}` is empty, which would waive them all; fill it in, or take the key out")
+        return self
 
 
 class Rules(InputModel):

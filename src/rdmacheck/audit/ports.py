@@ -56,7 +56,7 @@ class DeviceCheck:
 
     def _counter_check(self, place: Place, now: Folders, before: Folders | None) -> CounterCheck:
         readings = read(self.card.driver, now)
-        if before is None or self.past is None:
+        if before is None or self.past is None or self.past.swapped:
             return CounterCheck(place, readings, self.rules, Growth(), None)
         growth = compare(readings, read(self.card.driver, before), restarted=self.past.restarted)
         return CounterCheck(place, readings, self.rules, growth, self.past)

@@ -66,6 +66,8 @@ class Growth:
     restarted: set[Key] = field(default_factory=set)
     reset: list[Reading] = field(default_factory=list)
     wrapped: list[Reading] = field(default_factory=list)
+    #: The earlier readings of counters that are now absent or unsupported.
+    lost: list[Reading] = field(default_factory=list)
 
 
 def _is_cumulative(reading: Reading) -> bool:
@@ -84,7 +86,8 @@ def _wrap_delta(reading: Reading, before: int, packets: int) -> int | None:
 
 def compare(now: dict[Key, Reading], before: dict[Key, Reading], *, restarted: bool) -> Growth:
     """`restarted` says that the host or the device is known to have started again since `before`."""
-    growth = Growth()
+    growth = Growth(lost=[earlier for key, earlier in before.items() if _is_lost(earlier, now.get(key))])
+    cleared = _families_that_fell(now, before) if restarted else set()
     fallen: dict[Key, int] = {}
     for key, reading in now.items():
         earlier = before.get(key)
@@ -94,8 +97,10 @@ def compare(now: dict[Key, Reading], before: dict[Key, Reading], *, restarted: b
             growth.deltas[key] = 0
         elif reading.is_saturated or not _is_cumulative(reading) or _widths_differ(reading, earlier):
             continue
-        # Some counters live in the card and survive a restart; one that is unchanged is taken for such a one.
-        elif reading.value == earlier.value or (reading.value > earlier.value and not restarted):
+        # Some counters survive a restart in the card. An unchanged one is taken for such, unless its neighbours fell.
+        elif key[0] not in cleared and (
+            reading.value == earlier.value or (reading.value > earlier.value and not restarted)
+        ):
             growth.deltas[key] = reading.value - earlier.value
         elif restarted or (reading.counter and reading.counter.optional):
             growth.deltas[key] = reading.value
@@ -105,6 +110,21 @@ def compare(now: dict[Key, Reading], before: dict[Key, Reading], *, restarted: b
     if fallen:
         _explain_falls(growth, now, fallen)
     return growth
+
+
+def _is_lost(earlier: Reading, now: Reading | None) -> bool:
+    if now is not None and now.error != "unsupported":
+        return False
+    return earlier.value is not None and not (earlier.counter and earlier.counter.optional)
+
+
+def _families_that_fell(now: dict[Key, Reading], before: dict[Key, Reading]) -> set[str]:
+    return {
+        key[0]
+        for key, reading in now.items()
+        if reading.counter and _is_cumulative(reading) and reading.value is not None and key in before
+        if reading.value < (before[key].value or 0)
+    }
 
 
 def _widths_differ(one: Reading, other: Reading) -> bool:

@@ -8,11 +8,12 @@ import msgspec
 
 from rdmacheck.audit import Snapshot, load_policy, load_snapshot, save_snapshot
 from rdmacheck.audit import audit as judge
-from rdmacheck.audit.collect import Collection
+from rdmacheck.audit.collect import Collection, Criteria
 from rdmacheck.audit.folding import fold
 from rdmacheck.audit.formats import to_csv, to_drain_list, to_prometheus
+from rdmacheck.audit.rollover import is_same_file, replacing
 from rdmacheck.audit.storage import STANDARD_STREAM
-from rdmacheck.cli.options import format_option
+from rdmacheck.cli.options import format_option, refuse_overwriting
 from rdmacheck.cli.output import print_table, print_verdict, progress
 from rdmacheck.cli.snapshot import collection_options, take_snapshot
 from rdmacheck.engine import Target
@@ -32,11 +33,6 @@ def _render(output_format: str, results: list[Result], snapshot: Snapshot) -> st
         return hosts
     # Python's own encoder is ten times slower when it indents.
     return msgspec.json.format(json.dumps(results_document(results)), indent=2) + "\n"
-
-
-def _refuse_overwriting(output: Path | None, inputs: list[Path | None]) -> None:
-    if output and any(path and path.resolve() == output.resolve() for path in inputs):
-        raise click.UsageError(f"Writing to {output} would overwrite another file of this command.")
 
 
 @click.command()
@@ -77,12 +73,17 @@ def audit(
         raise click.UsageError("--output needs --format json, csv, prometheus or drain.")
     if save == STANDARD_STREAM:
         raise click.UsageError("--save needs a file, because the results go to standard output.")
-    _refuse_overwriting(output, [saved, baseline, save, *policies])
-    _refuse_overwriting(save, [*policies])
-    policy = load_policy(*policies)
+    # The options' files are read first, so that a mistake in one costs no pass over the hosts.
+    load_policy(*policies)
     earlier = load_snapshot(baseline) if baseline else None
-    snapshot = load_snapshot(saved) if saved else take_snapshot(target, sysfs_root, collection)
-    results = judge(snapshot, earlier, policy)
+    snapshot, criteria = (load_snapshot(saved), Criteria()) if saved else take_snapshot(target, sysfs_root, collection)
+    policies = (*map(Path, criteria.policy), *policies)
+    if criteria.baseline and not baseline:
+        baseline = Path(criteria.baseline)
+        earlier = load_snapshot(baseline)
+    refuse_overwriting(output, target, saved, baseline, save, *policies)
+    refuse_overwriting(save, target, saved, *policies)
+    results = judge(snapshot, earlier, load_policy(*policies))
     if output:
         write_atomically(output, _render(output_format, results, snapshot))
     if output or output_format == "table":
@@ -91,5 +92,5 @@ def audit(
     else:
         click.echo(_render(output_format, results, snapshot), nl=False)
     if save:
-        save_snapshot(snapshot, save)
+        save_snapshot(replacing(earlier, snapshot) if earlier and is_same_file(save, baseline) else snapshot, save)
     click.get_current_context().exit(overall(results).exit_status)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -40,6 +41,12 @@ def target_options(*, required: bool = True) -> Callable[[Command], Command]:
         return with_target
 
     return decorate
+
+
+def refuse_overwriting(output: Path | None, target: Target | None, *others: Path | None) -> None:
+    inputs = [*map(Path, target.inventories if target else ()), *filter(None, others)]
+    if output and output.resolve() in (path.resolve() for path in inputs):
+        raise click.UsageError(f"Writing to {output} would overwrite another file of this command.")
 
 
 def format_option(*formats: str) -> Callable[[Command], Command]:

@@ -9,8 +9,8 @@ import click
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import HOST_SECONDS
 from rdmacheck.audit import Snapshot, hostlist, save_snapshot
-from rdmacheck.audit.collect import Collection, snapshot_here, snapshot_inventory
-from rdmacheck.cli.options import Command, target_options
+from rdmacheck.audit.collect import Collection, Criteria, snapshot_here, snapshot_inventory
+from rdmacheck.cli.options import Command, refuse_overwriting, target_options
 from rdmacheck.cli.output import PlayProgress, progress
 from rdmacheck.engine import Target
 from rdmacheck.results import Verdict
@@ -36,13 +36,19 @@ def collection_options(command: Command) -> Command:
     ) -> Any:
         if rest["target"] and rest["sysfs_root"]:
             raise click.UsageError("Give either an inventory (-i) or --sysfs-root, not both.")
-        return command(collection=Collection(include, exclude, pause_counters, timeout), **rest)
+        return command(collection=Collection(_split(include), _split(exclude), pause_counters, timeout), **rest)
 
     return with_collection
 
 
-def take_snapshot(target: Target | None, sysfs_root: Path | None, collection: Collection) -> Snapshot:
-    return snapshot_inventory(target, collection, PlayProgress()) if target else snapshot_here(collection, sysfs_root)
+def _split(selectors: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(part.strip() for selector in selectors for part in selector.split(",") if part.strip())
+
+
+def take_snapshot(target: Target | None, sysfs_root: Path | None, collection: Collection) -> tuple[Snapshot, Criteria]:
+    if target:
+        return snapshot_inventory(target, collection, PlayProgress())
+    return snapshot_here(collection, sysfs_root), Criteria()
 
 
 def _time(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
@@ -68,7 +74,8 @@ def snapshot(
     """
     if time and not sysfs_root:
         raise click.UsageError("--time is for a copied tree, so it needs --sysfs-root.")
-    taken = take_snapshot(target, sysfs_root, collection)
+    refuse_overwriting(output, target)
+    taken, _ = take_snapshot(target, sysfs_root, collection)
     if time:
         taken.time = time
         for host in taken.hosts.values():

@@ -20,14 +20,14 @@ PolicyLike = Policy | Mapping[str, Any] | str | os.PathLike[str] | None
 SnapshotLike = Snapshot | str | os.PathLike[str] | None
 
 
-def _selectors(given: Sequence[str] | str | None) -> tuple[str, ...]:
+def _listed(given: Sequence[str] | str | None) -> tuple[str, ...]:
     return tuple(given.split(",") if isinstance(given, str) else given or ())
 
 
 def _read(host: Any, variables: Mapping[str, Any], include: Sequence[str], exclude: Sequence[str], pause: bool) -> Host:
     collection = Collection(
-        _selectors(include or variables.get("rdmacheck_audit_include")),
-        _selectors(exclude or variables.get("rdmacheck_audit_exclude")),
+        _listed(include or variables.get("rdmacheck_audit_include")),
+        _listed(exclude or variables.get("rdmacheck_audit_exclude")),
         pause,
     )
     try:
@@ -53,14 +53,21 @@ def take_snapshot(
 
 
 def audit_hosts(hosts: Iterable[Any], *, baseline: SnapshotLike = None, policy: PolicyLike = None) -> list[Result]:
-    """`baseline` is a snapshot or its file; `policy` is a file, or the same keys as a dictionary."""
+    """`baseline` is a snapshot or its file; `policy` is a file, or the same keys as a dictionary.
+
+    Over `ansible://`, the inventory's `rdmacheck_audit_baseline` and `rdmacheck_audit_policy` apply as in the role.
+    """
+    hosts = list(hosts)
+    variables = host_variables(hosts[0]) if hosts else {}
+    baseline = baseline or variables.get("rdmacheck_audit_baseline") or None
     if isinstance(baseline, str | os.PathLike):
         baseline = load_snapshot(Path(baseline))
     if isinstance(policy, str | os.PathLike):
         policy = load_policy(Path(policy))
     elif isinstance(policy, Mapping):
         policy = parse_policy(dict(policy))
-    return audit(take_snapshot(hosts), baseline, policy)
+    inherited = load_policy(*map(Path, _listed(variables.get("rdmacheck_audit_policy"))))
+    return audit(take_snapshot(hosts), baseline, Policy(inherited.layers + (policy.layers if policy else ())))
 
 
 def assert_healthy(

@@ -48,5 +48,6 @@ def _run(host: Any, command: str) -> Any:
     if isinstance(error := outcomes[0], Exception):
         # The ssh back end raises its whole result, script and all.
         ssh_complaint = getattr(error.args[0], "stderr", None) if error.args else None
-        raise UnreachableError(" ".join((ssh_complaint or str(error) or repr(error)).split())[:500])
+        reason = (ssh_complaint or "").strip().rpartition("\n")[2] or str(error) or repr(error)
+        raise UnreachableError(" ".join(reason.split())[:500])
     return outcomes[0]

@@ -159,7 +159,9 @@ def test_an_unreachable_host_is_unknown_and_has_not_lost_its_devices():
 def test_a_baseline_that_cannot_serve_is_named():
     assert findings(judge(card(), card(), hours=-1)) == {("unknown", "baseline-newer")}
     assert ("unknown", "no-baseline") in findings(audit(fleet(a=host()), fleet(b=host())))
-    assert findings(audit(fleet(a=host()), fleet(a=failed_host("down")))) == {("warn", "no-baseline")}
+    assert ("unknown", "no-baseline") in findings(audit(fleet(a=host()), fleet(a=failed_host("down"))))
+    both = fleet(a=host(), b=host())
+    assert findings(audit(both, fleet(a=failed_host("down"), b=host()))) == {("warn", "no-baseline")}
     assert findings(audit(fleet(a=host()), fleet(a=host(), b=host()))) == {("warn", "not-audited")}
 
 

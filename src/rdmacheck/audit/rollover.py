@@ -1,0 +1,28 @@
+"""Save a snapshot over the baseline that it was judged against, without losing what it could not read."""
+
+from pathlib import Path
+
+import msgspec
+
+from rdmacheck.audit.history import elapsed
+from rdmacheck.audit.snapshot import Host, Snapshot
+
+
+def is_same_file(one: Path | None, other: Path | None) -> bool:
+    return one is not None and other is not None and one.resolve() == other.resolve()
+
+
+def replacing(baseline: Snapshot, snapshot: Snapshot) -> Snapshot:
+    """The snapshot, with the baseline's reading of each host that it lacks, or knows less well."""
+    hosts = dict(snapshot.hosts)
+    for name, old in baseline.hosts.items():
+        if _is_better(old, hosts[name]) if name in hosts else snapshot.limit is not None:
+            hosts[name] = old
+    return msgspec.structs.replace(snapshot, hosts=hosts)
+
+
+def _is_better(old: Host, new: Host) -> bool:
+    def failures(host: Host) -> set[str]:
+        return {name for name, device in host.devices.items() if device.error}
+
+    return not old.error and bool(new.error or failures(new) - failures(old) or (elapsed(new, old) or 0) < 0)
