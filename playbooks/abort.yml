@@ -7,4 +7,4 @@
     - name: Stop the agents and keep their evidence
       rdmacheck.fabric.rdma_validation:
         step: stop
-        folder: "{{ rdmacheck_validate_folder }}"
+        folder: "{{ rdmacheck_validate_folder | mandatory('Set rdmacheck_validate_folder to the evidence folder.') }}"

@@ -69,11 +69,15 @@ def _claim_host(arguments: dict[str, Any]) -> socket.socket | dict[str, Any]:
 
 
 def _listen(address: str, port: int) -> socket.socket:
+    if not 0 <= port < 65536:
+        raise OSError(f"{port} is not a TCP port")
     try:
         family, _, _, _, place = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
         return socket.create_server(place[:2], family=family, backlog=1024)
     except OSError as error:
         advice = "set rdmacheck_management_address to an address of this host that the other nodes can reach"
+        if error.errno in (errno.EADDRINUSE, errno.EACCES):
+            advice = f"set rdmacheck_agent_port to another port than {port}"
         raise OSError(f"cannot listen on {address}: {describe_error(error)}; {advice}") from None
 
 

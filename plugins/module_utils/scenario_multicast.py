@@ -2,6 +2,7 @@
 
 Each end has two queue pairs, and sends from the first. A phase names its `sender` and, for each end, which of the
 two are `attached`. With `join_ip`, an end that has a member also joins the IP group, which rxe does not do itself.
+Few ends send in the phases, so a `roll_call` follows, in which each sends one message to all.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ import errno
 import ipaddress
 import socket
 import struct
-from typing import Any
+from collections import Counter
+from typing import Any, Callable
 
 from .payload import Payload
 from .scenario import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End, tally
@@ -48,6 +50,9 @@ class _Member:
         self._linger = LINGER_SECONDS
         #: By phase, then queue pair: how many copies of each message arrived.
         self._copies: list[list[dict[int, int]]] = [[{} for _ in range(_QUEUE_PAIRS)] for _ in self._job["phases"]]
+        #: The roll call's messages are numbered on from the phases', one for each end.
+        self._first_call = len(self._job["phases"]) * self._count
+        self._calls: Counter[int] | None = None
         end.evidence.update(completed=0, errors={}, damaged=0)
 
     def run(self) -> None:
@@ -57,7 +62,9 @@ class _Member:
             self._phase = number
             self._run_phase(phase)
             self._end.read_counters()
-        self._end.poll_until(lambda: False, self._queue_pairs, self._handle, 0.0)
+        self._drain()
+        if self._job.get("roll_call"):
+            self._end.evidence["roll_call"] = self._call_roll()
         self._end.evidence["deliveries"] = [[_summary(copies) for copies in phase] for phase in self._copies]
 
     def _create_queue_pairs(self) -> None:
@@ -93,10 +100,32 @@ class _Member:
         for first in range(0, self._count, _BATCH):
             last = min(first + _BATCH, self._count)
             if sends:
-                self._send(range(first, last))
+                self._send(range(self._phase * self._count + first, self._phase * self._count + last))
             party.exchange()
             self._listen(listeners, last)
             party.exchange()
+
+    def _call_roll(self) -> dict[str, list[int]]:
+        party, ends = self._end.party, len(self._job["ends"])
+        # Nobody joins again until all have taken in the last phase, in which some must get nothing.
+        party.exchange()
+        calls = self._calls = Counter()
+        self._set_membership([False, True], True)
+        party.exchange()
+        party.pause(self._job.get("join_seconds", 0.0))
+        called: list[int] = []
+        for first in range(0, ends, _BATCH):
+            calls_now = first <= party.index < first + _BATCH
+            if calls_now:
+                self._send(range(self._first_call + party.index, self._first_call + party.index + 1))
+            called.extend(end for end in party.exchange(calls_now or None) if end != party.index)
+            self._wait_for(lambda: all(calls[end] for end in called))
+            party.exchange()
+        self._drain()
+        return {"missed": [end for end in called if not calls[end]], "repeated": [e for e in called if calls[e] > 1]}
+
+    def _drain(self) -> None:
+        self._end.poll_until(lambda: False, self._queue_pairs, self._handle, 0.0)
 
     def _set_membership(self, attached: list[bool], join_ip: bool) -> None:
         for index, pair in enumerate(self._queue_pairs):
@@ -127,16 +156,16 @@ class _Member:
         requests = []
         for slot, number in enumerate(numbers, _QUEUE_PAIRS * _RECEIVES):
             offset = slot * self._slot_bytes
-            self._payload.write(self._memory.buffer, offset, self._phase * self._count + number)
+            self._payload.write(self._memory.buffer, offset, number)
             requests.append(SendRequest(number, "send", self._memory, offset, self._payload.size, destination=group))
         self._sends_outstanding = len(requests)
         self._queue_pairs[0].post_send(requests)
         self._end.poll_until(lambda: not self._sends_outstanding, self._queue_pairs, self._handle)
 
     def _listen(self, listeners: list[int], sent: int) -> None:
-        def heard_all() -> bool:
-            return all(len(self._copies[self._phase][index]) >= sent for index in listeners)
+        self._wait_for(lambda: all(len(self._copies[self._phase][index]) >= sent for index in listeners))
 
+    def _wait_for(self, heard_all: Callable[[], bool]) -> None:
         if not self._end.poll_until(heard_all, self._queue_pairs, self._handle, self._linger):
             self._linger = SHORT_LINGER_SECONDS
 
@@ -156,13 +185,18 @@ class _Member:
         offset = completion.id * self._slot_bytes + GRH_BYTES
         serial = self._payload.number_at(self._memory.buffer, offset)
         phase, number = divmod(serial, self._count)
-        if completion.length != self._slot_bytes or not 0 <= phase <= self._phase:
+        caller = serial - self._first_call
+        is_call = self._calls is not None and 0 <= caller < len(self._job["ends"])
+        if completion.length != self._slot_bytes or not (is_call or 0 <= phase <= self._phase):
             damage: str | None = f"a message of {completion.length - GRH_BYTES} bytes is none that this run sent"
         else:
             damage = self._payload.damage(self._memory.buffer, offset, serial)
         if damage:
             self._end.evidence["damaged"] += 1
             self._end.evidence.setdefault("damage", damage)
+        elif self._calls is not None and is_call:
+            # Only the second queue pair is a member. Whether others get copies is the phases' question.
+            self._calls[caller] += index == 1
         else:
             copies = self._copies[phase][index]
             copies[number] = copies.get(number, 0) + 1

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rdmacheck.lab.api import EMULATOR
+from tests.lab.support import ansible_playbook
 from tests.lab.validation import NOTHING, cluster, findings, plan_file, validate
 
 #: The default plan, but quicker to give up on a dead path.
@@ -55,6 +56,43 @@ def test_each_check_fails_for_its_own_reason(lab, fault, plan, check, cause, wor
     assert findings(outcome.results) == [("fail", cause, "node2")], str(outcome)
     assert outcome.results[0].check == check
     assert words in outcome.results[0].message
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [{"node2": "blocked-port", "node4": "loss"}, {"node1": "multicast-drop", "node4": "multicast-duplicate"}],
+    ids=lambda faults: " and ".join(faults.values()),
+)
+def test_two_bad_nodes_each_get_their_own_cause(lab, faults):
+    for node, fault in faults.items():
+        lab.fault(fault, node)
+    outcome = cluster(lab).validate(IMPATIENT)
+    assert sorted(findings(outcome.results)) == [("fail", fault, node) for node, fault in faults.items()], str(outcome)
+
+
+def test_a_node_that_cannot_send_multicast_is_found_though_it_sends_in_no_phase(lab):
+    rule = "iifname d3 ip daddr 239.0.0.0/8 drop"
+    lab.run_in_fabric(["nft", f"table bridge mute {{ chain in {{ type filter hook forward priority 0; {rule}; }}; }}"])
+    try:
+        outcome = cluster(lab).validate({**NOTHING, "multicast": [{"group": "239.1.1.1"}]})
+    finally:
+        lab.run_in_fabric(["nft", "delete table bridge mute"])
+    assert findings(outcome.results) == [("fail", "multicast-drop", "node3")], str(outcome)
+
+
+def test_a_named_device_that_is_not_there_is_unknown(lab, tmp_path):
+    plan = plan_file(tmp_path, **{**NOTHING, "workloads": [{}]})
+    devices = "{rdmacheck_devices: [rxe0/1, mlx5_1, 'ionic_*']}"
+    status, document = validate(lab, "--plan", plan, "--limit", "node1", "-e", devices)
+    assert (status, findings(document["results"])) == (3, [("unknown", "undetermined", "node1")])
+    assert "it has no mlx5_1, which" in document["results"][0]["message"]
+
+
+def test_a_play_in_batches_is_refused_since_no_traffic_would_cross_them(lab, tmp_path):
+    play = [{"hosts": "all", "gather_facts": False, "serial": 1, "roles": ["rdmacheck.fabric.validate"]}]
+    (tmp_path / "play.yml").write_text(json.dumps(play))
+    done = ansible_playbook(lab, tmp_path / "play.yml")
+    assert (done.returncode, "remove `serial`" in done.stdout) == (2, True)
 
 
 def test_a_resend_with_nothing_lost_is_only_a_warning(lab):

@@ -57,6 +57,13 @@ def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_pat
     assert [path.name[:4] for path in sorted((tmp_path / "runs").iterdir())] == ["0002", "0003"]
 
 
+def test_a_link_that_is_down_is_one_finding_though_audit_and_validation_both_see_it(lab, tmp_path):
+    assert night(lab, tmp_path)[0] == 0
+    lab.fault("link-down", "node2")
+    assert night(lab, tmp_path)[0] != 0
+    assert findings(open_report(tmp_path).condensed) == [("fail", "link-down", "node2")]
+
+
 def test_a_flap_between_nights_is_found_by_the_audit(lab, tmp_path):
     assert night(lab, tmp_path)[0] == 0
     lab.fault("link-down", "node3")
@@ -85,7 +92,7 @@ def test_overlapping_runs_take_turns(lab, tmp_path):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
 def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab, tmp_path, ending):
     pair = {"from": "node1", "to": "node2"}
-    plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 10}
+    plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 300 if ending == signal.SIGINT else 10}
     command = [sys.executable, "-m", "ansible.cli.playbook", "-i", lab.inventory, PLAYBOOK, *variables(tmp_path, plan)]
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with subprocess.Popen(command, start_new_session=True, **quiet) as process:
@@ -95,6 +102,9 @@ def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab,
             os.killpg(process.pid, ending)
     report = open_report(tmp_path)
     assert (report.verdict, set(report.audit.snapshot.hosts)) == ("unknown", set(lab.nodes))
+    if ending == signal.SIGINT:
+        folder = f"rdmacheck_validate_folder={report.path}/evidence"
+        assert ansible_playbook(lab, "rdmacheck.fabric.abort", "-e", folder).returncode == 0
     wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 120)
     status, output = night(lab, tmp_path, wait=0)
     assert status == 0, output

@@ -63,7 +63,7 @@ def test_both_fail_under_packet_loss_and_show_the_evidence(pair_lab, tmp_path, b
         )
     finally:
         pair_lab.heal()
-    assert (done.returncode, "2 failed" in done.stdout) == (1, True), done.stdout + done.stderr
+    assert (done.returncode, "3 failed" in done.stdout) == (1, True), done.stdout + done.stderr
     assert re.search(r"node2 rxe0/1 received [\d,]+ of [\d,]+ bytes; \d+ packets were lost", done.stdout)
     assert "requester node1 was due to send 256 packets, 1,059,856 bytes" in done.stdout
 
@@ -86,3 +86,9 @@ def test_the_suite_will_not_take_this_machine_for_the_cluster(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.returncode != 0
     assert "name the hosts to test with --hosts" in done.stdout + done.stderr
+
+
+def test_a_misspelt_host_is_refused_though_another_matches(pair_lab, tmp_path):
+    done = run_pytest(pair_lab, "ansible", tmp_path, "--hosts=ansible://node1,ansible://nod2")
+    assert done.returncode != 0
+    assert "no host matches ansible://nod2" in done.stdout + done.stderr

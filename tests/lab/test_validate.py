@@ -114,7 +114,7 @@ def test_traffic_accounts_for_one_workload_as_predict_says(lab):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        (["traffic", "--from", "node1", "--to", "node9"], "'node9' is not among the hosts"),
+        (["traffic", "--from", "node1", "--to", "node9"], "'node9' is not in the inventory"),
         (["traffic", "--from", "all", "--to", "all"], "'all' is not among the hosts"),
         (["traffic", "--from", "node1", "--to", "node2", "--transport", "ud", "--size", "5000"], "one packet"),
         (["validate", "--limit", "node1,nobody"], "host pattern, ignoring: nobody"),

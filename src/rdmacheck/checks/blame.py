@@ -44,11 +44,15 @@ class Retests:
         passed = [pair for pair, found in retests.items() if not any(each.is_bad for each in found)]
         #: Ports that passed a whole retest, on either side of it.
         self.cleared = {port for pair in passed for port in pair}
+        reached = {end for each in observations if _made_a_round_trip(case, each) for end in each.ends}
         self.blamed: dict[PortId, Blame] = {}
         for (suspect, partner), found in retests.items():
             if failures := [each for each in found if is_open_failure(each)]:
                 for port, reason in self._at_fault(suspect, partner, failures):
-                    self.blamed.setdefault(port, Blame(port, *self._refine(reason, found)))
+                    # Silence between the two says nothing of a port that gets through to others, if its peer does not.
+                    is_bystander = port in reached and not {suspect, partner} <= reached
+                    refined = (reason, None) if is_bystander else self._refine(reason, found)
+                    self.blamed.setdefault(port, Blame(port, *refined))
 
     def _at_fault(self, suspect: PortId, partner: PortId, failures: list[Observation]) -> list[tuple[PortId, str]]:
         def trust(port: PortId) -> tuple[bool, bool]:
@@ -86,6 +90,14 @@ class Retests:
             hosts = named(end.host for end in ends)
             return f"Each of {hosts} passed a retest, so the fault has gone or lies on the path between them."
         return "The evidence does not say which end is at fault."
+
+
+def _made_a_round_trip(case: Case, observation: Observation) -> bool:
+    job = observation.job
+    if not isinstance(job, TransferJob) or job.transport != "rc" or job.ends[0] == job.ends[1]:
+        return False
+    requester = case.records_of(job)[0]
+    return bool(requester and requester.completed)
 
 
 def _moved_nothing(case: Case, observation: Observation) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from rdmacheck.checks.case import Case, Cause, Conclusion, Observation, listed
+from rdmacheck.checks.case import Case, Cause, Conclusion, Observation, listed, named
 from rdmacheck.evidence.movement import Movement
 from rdmacheck.evidence.ports import Port, rails_of
 from rdmacheck.evidence.run import HostEvidence, Link, PortId, Reading
@@ -51,6 +51,11 @@ def _check_host(case: Case, name: str, host: HostEvidence) -> Iterator[Observati
         which = "that matches rdmacheck_devices" if host.devices_named else "at all"
         advice = "Run `rdmacheck provision`, or leave the host out with --limit."
         yield found("host", Verdict.UNKNOWN, f"it has no RDMA port {which}. {advice}")
+    elif host.devices_missing:
+        text = (
+            f"it has no {named(host.devices_missing)}, which rdmacheck_devices names. Check lspci and the kernel log."
+        )
+        yield found("device", Verdict.UNKNOWN, text)
     if host.kernel_complaints:
         yield found("kernel", Verdict.FAIL, f"its kernel complained: {' | '.join(host.kernel_complaints)}")
 

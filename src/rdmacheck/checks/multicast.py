@@ -1,7 +1,8 @@
 """Multicast delivery, judged at every receiving queue pair.
 
 A port passes when each of its member queue pairs got each message exactly once, its other queue pairs got nothing,
-its sending queue pair heard itself if and only if its driver should, and its counters agree.
+its sending queue pair heard itself if and only if its driver should, and its counters agree. In the roll call
+it must hear every other host once, and be heard.
 """
 
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 
 from rdmacheck.checks.case import Case, Cause, Conclusion, Observation, interruption, named
 from rdmacheck.checks.multicast_counters import counter_complaint, describe_counters
+from rdmacheck.checks.roll_call import Attendance
 from rdmacheck.evidence.run import Delivery, MulticastJob, PortId, Record
 from rdmacheck.results import Verdict
 from rdmacheck.text import counted
@@ -66,9 +68,12 @@ def check_multicast(case: Case, job: MulticastJob) -> list[Observation]:
 
 def _interrupted(job: MulticastJob, end: int, record: Record | None) -> Conclusion | None:
     conclusion = interruption([job.ends[end]], [record], readings=len(job.phases) + 1)
-    if conclusion is None and record and [len(phase) for phase in record.deliveries] != [2] * len(job.phases):
+    if conclusion or record is None:
+        return conclusion
+    has_phases = [len(phase) for phase in record.deliveries] == [2] * len(job.phases)
+    if not has_phases or (job.roll_call and record.roll_call is None):
         return Conclusion(Verdict.UNKNOWN, "its evidence is incomplete.")
-    return conclusion
+    return None
 
 
 class _Delivery:
@@ -80,11 +85,12 @@ class _Delivery:
         remote = [cell for cells in self._cells.values() for cell in cells if cell.is_remote_member]
         self._unsound = {(cell.sender, cell.end) for cell in remote if not cell.is_right}
         sound = {(cell.sender, cell.end) for cell in remote} - self._unsound
-        self._sound_senders = {sender for sender, _ in sound}
-        self._sound_receivers = {receiver for _, receiver in sound}
+        self._attendance = Attendance({end: r.roll_call for end, r in records.items() if r.roll_call and not r.errors})
+        self._sound_senders = {sender for sender, _ in sound} | self._attendance.sound_senders
+        self._sound_receivers = {receiver for _, receiver in sound} | self._attendance.sound_receivers
 
     def _sent_all(self, end: int) -> bool:
-        due = self._job.count * sum(phase.sender == end for phase in self._job.phases)
+        due = self._job.count * sum(phase.sender == end for phase in self._job.phases) + self._job.roll_call
         return end in self._records and self._records[end].completed == due
 
     def _cells_of(self, end: int) -> list[_Cell]:
@@ -117,7 +123,13 @@ class _Delivery:
             alone = sum(bool(other.damaged) for other in self._records.values()) == 1
             return Conclusion(Verdict.FAIL, text, culprit=port if alone else None)
         if wrong := [cell for cell in self._cells[end] if not cell.is_right]:
-            return self._misdelivery(end, wrong)
+            misdelivery = self._misdelivery(end, wrong)
+            # What it missed of a bad sender must not hide a fault of its own.
+            return misdelivery if misdelivery.culprit == port else self._roll_call_fault(end) or misdelivery
+        if fault := self._roll_call_fault(end):
+            return fault
+        if cause := self._attendance.unexplained_at(end):
+            return Conclusion(Verdict.FAIL, "in the roll call it did not get each other host's message once.", cause)
         if len(self._phases) < len(job.phases):
             absent = named(job.ends[p.sender] for index, p in enumerate(job.phases) if index not in self._phases)
             return Conclusion(Verdict.UNKNOWN, f"not every phase can be judged, because {absent} did not send.")
@@ -127,6 +139,19 @@ class _Delivery:
             text = "delivery was right, but the hosts' queue pair numbers were too far apart to give them the sender's."
             return Conclusion(Verdict.UNKNOWN, f"{text} Provision the devices anew and run again.")
         return Conclusion(Verdict.PASS, self._explain_pass(end))
+
+    def _roll_call_fault(self, end: int) -> Conclusion | None:
+        ends = self._job.ends
+        how = {Cause.MULTICAST_DROP: "did not get", Cause.MULTICAST_DUPLICATE: "got more than one copy of"}
+        if misheard := self._attendance.misheard_by(end):
+            cause = min(misheard.values(), key=list(Cause).index)
+            senders = named(ends[sender].host for sender in misheard if misheard[sender] == cause)
+            text = f"in the roll call it {how[cause]} the message of {senders}, which others got once."
+            return Conclusion(Verdict.FAIL, text, cause, ends[end])
+        if own := self._attendance.fault_of_sender(end):
+            text = f"in the roll call the other hosts {how[own]} its message, while they do get each other's once."
+            return Conclusion(Verdict.FAIL, text, own, ends[end])
+        return None
 
     def _misdelivery(self, end: int, wrong: list[_Cell]) -> Conclusion:
         job, port = self._job, self._job.ends[end]
@@ -151,6 +176,8 @@ class _Delivery:
         if not self._sound_receivers:
             # Where nobody hears anybody, the network between them is the suspect.
             return None
+        if mute := [sender for sender in sorted(senders) if self._attendance.fault_of_sender(sender)]:
+            return ends[mute[0]]
         others_miss_it = any(sender in senders and receiver != end for sender, receiver in self._unsound)
         if end in self._sound_receivers or others_miss_it:
             return ends[senders.pop()] if len(senders) == 1 else None
@@ -176,6 +203,8 @@ class _Delivery:
             parts.append(f"{' and '.join(f'{role}s' for role in outsiders)} got none")
         if any(cell.role == "sender" for cell in cells):
             parts.append(SELF_DELIVERY[job.behaviours[end]])
+        if job.roll_call:
+            parts.append("the roll call showed no fault in it")
         parts.append(describe_counters(job, self._case.ports[job.ends[end]], self._records[end]))
         return "; ".join(parts) + "."
 

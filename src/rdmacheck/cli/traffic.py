@@ -47,9 +47,9 @@ def traffic(
     try:
         run = gather(dataclasses.replace(target, limit=limit), plan, on_event=PlayProgress())
     except InputError as error:
-        if target.limit or "no hosts to target" not in str(error):
-            raise
-        raise InputError(f"'{source}' is not in the inventory") from None
+        if unknown := next((host for host in (source, destination) if _only(host) in str(error)), None):
+            raise InputError(f"'{unknown}' is not in the inventory") from None
+        raise
     mtus = [port.active_mtu for host in (source, destination) for port in run.hosts[host].ports if not port.error]
     if not run.jobs and mtus and workload.transport == "ud" and workload.message_bytes > min(mtus):
         raise InputError(oversize_datagram(workload.message_bytes, min(mtus)))

@@ -86,6 +86,13 @@ class Delivery(Struct):
     copies: int
 
 
+class RollCall(Struct):
+    """The other ends whose message did not arrive here, and those whose message arrived more than once."""
+
+    missed: list[int] = []
+    repeated: list[int] = []
+
+
 class PmaAnswer(Struct, omit_defaults=True):
     route: str
     attribute: str
@@ -119,6 +126,7 @@ class Record(Struct, omit_defaults=True):
     qpns: list[int] = []
     #: Multicast: by phase, then by queue pair.
     deliveries: list[list[Delivery]] = []
+    roll_call: RollCall | None = None
     answers: list[PmaAnswer] = []
     measured: float | None = None
 
@@ -132,6 +140,8 @@ class HostEvidence(Struct, omit_defaults=True):
     kernel: str | None = None
     #: The inventory named this host's devices, so each is expected to be up.
     devices_named: bool = False
+    #: Those of the names, patterns apart, that no port has.
+    devices_missing: list[str] = []
     ports: list[PortSurvey] = []
     records: list[Record] = []
     #: The last known state of each of `ports`.
@@ -185,6 +195,8 @@ class MulticastJob(_Job, tag="multicast", kw_only=True):
     join_seconds: float = 0.0
     #: Give every end's first queue pair the same number.
     match_qpn: bool = False
+    #: After the phases, every end sends one message to all.
+    roll_call: bool = False
 
 
 class PmaJob(_Job, tag="pma", kw_only=True):

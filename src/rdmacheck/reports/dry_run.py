@@ -20,7 +20,8 @@ def _volume(job: Job) -> Flow:
     if isinstance(job, TransferJob):
         prediction = predict(job.transport, job.op, job.size, job.count, job.mtu, job.ip)
     elif isinstance(job, MulticastJob):
-        prediction = predict("ud", "send", job.size, job.count * len(job.phases), 4096, job.ip)
+        messages = job.count * len(job.phases) + len(job.ends) * job.roll_call
+        prediction = predict("ud", "send", job.size, messages, 4096, job.ip)
     elif isinstance(job, PmaJob):
         prediction = predict("ud", "send", _MAD_BYTES, 2 * _PMA_GETS, 4096, job.ip)
     else:
@@ -33,7 +34,8 @@ def _describe(job: Job) -> str:
         return f"{describe_transfer(job)} over IPv{job.ip}, MTU {job.mtu}, {job.ends[0].device} to {job.ends[1].device}"
     if isinstance(job, MulticastJob):
         hosts = named(end.host for end in job.ends)
-        return f"{job.group} among {hosts}, {len(job.phases)} phases of {job.count:,} x {job.size:,} B"
+        roll_call = ", and a roll call" if job.roll_call else ""
+        return f"{job.group} among {hosts}, {len(job.phases)} phases of {job.count:,} x {job.size:,} B{roll_call}"
     if isinstance(job, PmaJob):
         return f"{job.ends[0].host} asks the PMA of {job.ends[1]}"
     return f"{job.ends[0].host} -> {job.ends[1].host} perftest {job.measure}"

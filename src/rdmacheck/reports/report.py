@@ -20,6 +20,7 @@ from rdmacheck.reports.summary import condense
 from rdmacheck.results import Result, Verdict, overall, worst_first
 
 PROBLEMS = (Verdict.FAIL, Verdict.UNKNOWN, Verdict.WARN)
+_DOWN = ("host-down", "link-down")
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,12 @@ class Report:
 
     @cached_property
     def folded_audit(self) -> list[Result]:
-        return fold(self.audit.results) if self.audit else []
+        """Without what only repeats the validation's word that a host or a link is down."""
+        down = {(r.host, r.device, r.port) for r in self.validation.results if r.cause in _DOWN}
+        results = self.audit.results if self.audit else []
+        return fold(
+            [r for r in results if r.cause not in (*_DOWN, "link-flap") or (r.host, r.device, r.port) not in down]
+        )
 
     def is_evidence(self, path: Path) -> bool:
         """Whether this is the saved run, or one of the files in its folder that are not reports."""

@@ -37,10 +37,10 @@ def _cluster(config: pytest.Config, module: Any) -> Cluster:
         # testinfra would take this machine, and a pass on its loopback could be mistaken for the cluster's.
         raise pytest.UsageError("name the hosts to test with --hosts, such as --hosts=ansible://all")
     options = {name: config.getoption(name) for name in (*_TESTINFRA_OPTIONS, "force_ansible")}
-    hosts = testinfra.get_hosts(specs, **options)
-    if not hosts:
-        raise pytest.UsageError(f"no host matches {','.join(specs)}")
-    return Cluster(hosts)
+    unmatched = [spec for spec in specs if not testinfra.get_hosts([spec], **options)]
+    if unmatched or not specs:
+        raise pytest.UsageError(f"no host matches {','.join(unmatched)}")
+    return Cluster(testinfra.get_hosts(specs, **options))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

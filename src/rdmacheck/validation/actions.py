@@ -51,6 +51,8 @@ def take_step(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -
 
 
 def _begin(task_vars: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    if len(task_vars["ansible_play_batch"]) < len(task_vars["ansible_play_hosts"]):
+        raise InputError("a validation needs all its hosts at once, or no traffic would cross batches; remove `serial`")
     given = plain(options["plan"])
     if isinstance(given, str) and given:
         plan = load_plan(Path(given).expanduser())

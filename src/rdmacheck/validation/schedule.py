@@ -192,7 +192,7 @@ class _Scheduler:
         join_seconds = group.join_seconds
         if join_seconds is None:
             join_seconds = 0.1 if all(port.counts_exactly for port in members) else 1.0
-        work = len(phases) * (join_seconds + len(members) * (0.1 + group.count / 2000) + group.count / 100)
+        work = (len(phases) + 1) * (join_seconds + len(members) * (0.1 + group.count / 2000) + group.count / 100)
         self.jobs.append(
             MulticastJob(
                 ip=cast(Any, version),
@@ -203,6 +203,8 @@ class _Scheduler:
                 behaviours=behaviours,
                 join_seconds=join_seconds,
                 match_qpn=group.loopback == "proposed",
+                # With two hosts, both send in the phases.
+                roll_call=len(members) > 2,
                 **common_settings(self._plan, members, work, readings=len(phases) + 1),
             )
         )

@@ -272,3 +272,7 @@ class Session:
 def _keep_survey(evidence: HostEvidence, answer: Any, settings: HostSettings) -> None:
     survey = msgspec.convert(answer, _Survey)
     evidence.kernel, evidence.ports, evidence.devices_named = survey.kernel, survey.ports, bool(settings.devices)
+    present = {name for port in survey.ports for name in (port.device, f"{port.device}/{port.port}")}
+    evidence.devices_missing = [
+        name for name in settings.devices if name not in present and set(name).isdisjoint("*?[")
+    ]

@@ -3,7 +3,7 @@
 import pytest
 
 from rdmacheck.checks.judge import judge
-from rdmacheck.evidence.run import Delivery, PmaAnswer, PmaJob, PortId, Record
+from rdmacheck.evidence.run import Delivery, PmaAnswer, PmaJob, PortId, Record, RollCall
 from rdmacheck.plan import parse_plan
 from rdmacheck.validation.schedule import schedule
 from tests.unit.validation.evidence import PMA, START, port, reading, run_of, up, worst
@@ -27,7 +27,10 @@ def multicast(names="abc", copies=lambda sender, host, queue_pair, is_member: is
             growth = {"sent_pkts": sent, "sent_bytes": sent * PACKET_BYTES}
             growth |= {"rcvd_pkts": arrived, "rcvd_bytes": arrived * PACKET_BYTES}
             record.readings.append(reading(survey, growth, len(record.readings)))
-        record.completed = sent
+        record.completed = sent + job.roll_call
+        calls = {other: copies(name, host, 1, True) for other, name in enumerate(names) if other != end}
+        if job.roll_call:
+            record.roll_call = RollCall([e for e in calls if not calls[e]], [e for e in calls if calls[e] > 1])
         run.hosts[host].records.append(record)
     return run
 
@@ -51,9 +54,35 @@ def test_every_host_is_tested_as_a_receiver(names, times, cause):
         assert failures(run) == [(bad, cause)]
 
 
-def test_a_sender_that_nobody_hears_is_blamed_and_not_its_receivers():
-    run = multicast("abcd", lambda sender, host, _, member: member and (sender != "b" or host == "b"))
-    assert failures(run) == [("b", "multicast-drop")]
+@pytest.mark.parametrize("bad", ["a", "b", "c", "d", "e", "ab", "bd", "cd"])
+def test_senders_that_nobody_hears_are_blamed_and_not_their_receivers(bad):
+    run = multicast("abcde", lambda sender, host, _, member: member and (sender not in bad or host == sender))
+    assert sorted(failures(run)) == [(host, "multicast-drop") for host in bad]
+
+
+@pytest.mark.parametrize(("names", "bad"), [("abc", "ab"), ("abc", "ac"), ("abc", "bc"), ("abcd", "abc")])
+@pytest.mark.parametrize(("times", "cause"), [(0, "multicast-drop"), (2, "multicast-duplicate")])
+def test_each_of_several_bad_receivers_is_named_and_the_sound_one_is_not(names, bad, times, cause):
+    run = multicast(names, lambda sender, host, _, member: member * (times if host in bad and host != sender else 1))
+    assert sorted(failures(run)) == [(host, cause) for host in bad]
+
+
+def test_one_broken_path_between_hosts_that_send_in_no_phase_is_found():
+    run = multicast("abcde", lambda sender, host, _, member: member and (sender, host) != ("c", "d"))
+    assert failures(run) == [("d", "multicast-drop")]
+
+
+def test_a_roll_call_that_nobody_heard_fails_and_blames_no_host():
+    run = multicast()
+    for end, host in enumerate(run.hosts.values()):
+        host.records[0].roll_call = RollCall(missed=[other for other in range(3) if other != end])
+    assert failures(run) == [(None, "multicast-drop")]
+
+
+def test_a_missing_roll_call_is_no_pass():
+    run = multicast()
+    run.hosts["c"].records[0].roll_call = None
+    assert judge(run).verdict == "unknown"
 
 
 def test_a_network_that_carries_no_multicast_blames_no_host():
