@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from rdmacheck.errors import RdmacheckError
 
+from . import pidfd
 from .network import batch
 
 _ANSWER_SECONDS = 60
@@ -120,7 +121,7 @@ class Fabric:
             pid, _, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
             if pid == 0:
                 raise RdmacheckError("the lab runs in another PID namespace; bring it down from there")
-            process = os.pidfd_open(pid)
+            process = pidfd.open_process(pid)
             try:
                 # A connection that is still open proves that the number was not reused before it was pinned.
                 if not _readable(connection.fileno(), 0):
@@ -180,7 +181,7 @@ def _receive(connection: socket.socket) -> tuple[dict[str, Any], list[int]]:
 
 def _end(process: int) -> None:
     for stop, seconds in (signal.SIGTERM, 2), (signal.SIGKILL, _STOP_SECONDS):
-        signal.pidfd_send_signal(process, stop)
+        pidfd.send_signal(process, stop)
         if _readable(process, seconds):
             return
     raise RdmacheckError(f"a process of the lab is stuck in the kernel, {_STOP_SECONDS} s after SIGKILL")

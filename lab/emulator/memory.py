@@ -13,6 +13,9 @@ from .errors import refusal
 _RESIDENT_BYTES = 8 << 20
 _FIRST_ADDRESS = 0x7F00_0000_0000
 
+# Portable builds of Python, such as conda's, lack these names.
+_F_GET_SEALS, _F_SEAL_SHRINK = 1034, 2
+
 
 class SharedMemory:
     def __init__(self) -> None:
@@ -25,7 +28,7 @@ class SharedMemory:
     def register(self, domain: Domain, descriptor: int) -> tuple[int, int]:
         """Map a client's memfd, and return its key and address."""
         # Reading a mapping past the end of a file that has shrunk would kill the daemon.
-        if not fcntl.fcntl(descriptor, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK:
+        if not fcntl.fcntl(descriptor, _F_GET_SEALS) & _F_SEAL_SHRINK:
             raise refusal(errno.EINVAL, "shared memory must be sealed against shrinking")
         mapping = mmap.mmap(descriptor, os.fstat(descriptor).st_size)
         self._registrations += 1

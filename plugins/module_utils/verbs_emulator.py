@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import contextlib
+import ctypes
 import errno
 import fcntl
 import json
@@ -39,6 +40,15 @@ _RECORDS_PER_FRAME = 4096
 _OPERATIONS = {"write": 0, "write_imm": 1, "send": 2, "send_imm": 3, "read": 4, "cmp_swap": 5, "fetch_add": 6}
 _NO_DESTINATION = (b"", 0, 0, 0, 0)
 _ANSWER_SECONDS = 30.0
+# Portable builds of Python, such as conda's, lack these and `os.memfd_create`, whatever the kernel has.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
+
+
+def _sealable_file() -> int:
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"rdmacheck", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def _pack_send(request: SendRequest) -> bytes:
@@ -238,7 +248,7 @@ class EmulatedDevice(Device):
         return PortInfo(**self._channel.call("query_port"))
 
     def register(self, size: int) -> Memory:
-        descriptor = os.memfd_create("rdmacheck", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = _sealable_file()
         try:
             buffer = self._map(descriptor, size)
             key, address = self._channel.call("register", descriptor)
@@ -251,7 +261,7 @@ class EmulatedDevice(Device):
     def _map(descriptor: int, size: int) -> mmap.mmap:
         try:
             os.ftruncate(descriptor, max(size, 1))
-            fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+            fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK)
             return mmap.mmap(descriptor, max(size, 1))
         except (OSError, OverflowError) as error:
             raise VerbsError(errno.ENOMEM, f"cannot register {size} bytes: {error}") from error

@@ -18,7 +18,8 @@ def ansible(*command):
     """Ansible's own warnings fail the test; those of Python about its libraries do not."""
     options = {"env": os.environ | {"PYTHONWARNINGS": "ignore"}, "stdin": subprocess.DEVNULL, "timeout": 120}
     done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert (done.returncode, done.stderr) == (0, "")
+    # ansible-core 2.22 warns about an internal collection of its own.
+    assert (done.returncode, [line for line in done.stderr.splitlines() if "_protomatter" not in line]) == (0, [])
     return done.stdout
 
 
