@@ -18,7 +18,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         if _bridge is None:
             return dict(self._execute_module(module_name=_MODULE, task_vars=task_vars))
-        _, arguments = self.validate_argument_spec(ARGUMENT_SPEC)
+        _unused, arguments = self.validate_argument_spec(ARGUMENT_SPEC)
         arguments["_ansible_check_mode"] = bool(self._task.check_mode)
         try:
             result = _bridge.call_node(self, task_vars or {}, "link:manage_link", _MODULE, arguments)

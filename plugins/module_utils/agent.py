@@ -72,7 +72,7 @@ def _listen(address: str, port: int) -> socket.socket:
     if not 0 <= port < 65536:
         raise OSError(f"{port} is not a TCP port")
     try:
-        family, _, _, _, place = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
+        family, *_unused, place = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
         return socket.create_server(place[:2], family=family, backlog=1024)
     except OSError as error:
         advice = "set rdmacheck_management_address to an address of this host that the other nodes can reach"

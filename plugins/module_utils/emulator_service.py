@@ -57,7 +57,7 @@ mkdir -p {SYSFS}
 def run(command: list[str]) -> str:
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_COMMAND_SECONDS
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_COMMAND_SECONDS, check=False
         )
     except subprocess.TimeoutExpired:
         raise OSError(f"`{' '.join(command)}` did not end within {_COMMAND_SECONDS} s") from None

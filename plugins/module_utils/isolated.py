@@ -75,7 +75,7 @@ def _drain(received: dict[int, bytes], deadline: float) -> set[int]:
         ready = poller.poll(max(0.0, deadline - time.monotonic()) * 1000)
         if not ready:
             break
-        for pipe, _ in ready:
+        for pipe, _unused in ready:
             chunk = os.read(pipe, 1 << 16)
             received[pipe] += chunk
             if not chunk:
@@ -90,7 +90,7 @@ def run_isolated(jobs: Mapping[str, Callable[[], Iterator[Any]]], seconds: float
     A job yields ever more complete answers of plain values. Its outcome is the last one, and why it did not finish.
     """
     children = {name: _start(job, seconds) for name, job in jobs.items()}
-    received = {pipe: b"" for pipe, _ in children.values()}
+    received = {pipe: b"" for pipe, _unused in children.values()}
     stuck = _drain(received, time.monotonic() + seconds)
     outcomes = {}
     for name, (pipe, pid) in children.items():

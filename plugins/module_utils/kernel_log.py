@@ -51,7 +51,7 @@ class KernelLog:
 
     def complaints(self) -> list[str]:
         """The first line of each warning or oops since the log was opened; at most the first 20."""
-        for _ in range(_MOST_RECORDS):
+        for _unused in range(_MOST_RECORDS):
             if self._descriptor is None or len(self._complaints) >= _MOST_COMPLAINTS:
                 break
             try:
@@ -76,7 +76,7 @@ class KernelLog:
 
 def _kernel_message(record: bytes) -> str:
     """The text of a `priority,sequence,time,flags;text` record; empty if a program wrote it, not the kernel."""
-    header, _, text = record.decode(errors="replace").partition(";")
+    header, _unused, text = record.decode(errors="replace").partition(";")
     priority = header.partition(",")[0]
     from_kernel = priority.isdigit() and int(priority) >> 3 == 0
     return text.partition("\n")[0] if from_kernel else ""

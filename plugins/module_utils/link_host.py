@@ -99,7 +99,7 @@ class Host:
             for route in map(str.split, self.read("proc/net/ipv6_route").splitlines())
             if route[1] == "00" and len(route) > 9
         ]
-        for _, interface, flags in sorted(ipv4) + sorted(ipv6):
+        for _unused, interface, flags in sorted(ipv4) + sorted(ipv6):
             if flags & (_ROUTE_UP | _ROUTE_REJECT) == _ROUTE_UP and interface not in ("lo", "*"):
                 return interface
         return None

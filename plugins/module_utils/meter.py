@@ -48,7 +48,7 @@ class Meter:
         pause = max(quiet_seconds, lifespan / 1000 + 0.011)
         current, taken = self._read(device), time.monotonic()
         party.exchange()
-        for _ in range(2 if quiet_seconds else _MOST_ROUNDS):
+        for _unused in range(2 if quiet_seconds else _MOST_ROUNDS):
             party.pause(pause)
             earlier, earlier_taken = current, taken
             current, taken = self._read(device), time.monotonic()

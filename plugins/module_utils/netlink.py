@@ -96,7 +96,7 @@ class RdmaNetlink:
     def __enter__(self) -> RdmaNetlink:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_unused: object) -> None:
         self.close()
 
     def close(self) -> None:

@@ -68,7 +68,7 @@ def messages(datagram: bytes) -> Iterator[Message]:
     while offset < len(datagram):
         if len(datagram) - offset < _HEADER.size:
             raise _malformed("a message header is cut short")
-        length, kind, flags, sequence, _ = _HEADER.unpack_from(datagram, offset)
+        length, kind, flags, sequence, _unused = _HEADER.unpack_from(datagram, offset)
         if not _HEADER.size <= length <= len(datagram) - offset:
             raise _malformed(f"a message claims {length} bytes")
         yield Message(kind, flags, sequence, datagram[offset + _HEADER.size : offset + length])

@@ -52,7 +52,7 @@ class NetlinkSocket:
                 run_detached(lambda: self._socket.send(datagram), self._socket.fileno())
             else:
                 _run_in_thread(lambda: self._socket.send(datagram), self._timeout)
-            return self._collect(deadline, until_done=any(flags for _, flags, _ in messages))
+            return self._collect(deadline, until_done=any(flags for _kind, flags, _payload in messages))
         except NetlinkError:
             raise
         except socket.timeout:

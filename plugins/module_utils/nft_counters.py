@@ -74,7 +74,7 @@ class NftCounters:
             raise self._error(error.errno, _CAUSES.get(error.errno or 0, error.strerror)) from None
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_unused: object) -> None:
         connection, self._socket = self._socket, None
         if connection is not None:
             # Closing is enough, unless a forked child still holds the socket.

@@ -58,7 +58,8 @@ def change(
 ) -> Change:
     """Enable and disable the named counters, and leave every other as it is."""
     enable, disable = set(enable), set(disable)
-    with _session(device, port) as netlink, nullcontext() if dry_run else _locked(device):
+    turn = nullcontext() if dry_run else _locked(device)
+    with _session(device, port) as netlink, turn as _held:
         counters = _counters(netlink, device, port)
         for name in sorted(enable | disable):
             _require_optional(name, counters, f"{device}/{port}")

@@ -32,7 +32,7 @@ def probe_plain_udp(end: End, peer_gid: str) -> bool | None:
         ports = end.party.exchange(probe.getsockname()[1] if probe else None)
         if probe is None or len(ports) < 2:
             return None
-        for _ in range(_DATAGRAMS):
+        for _unused in range(_DATAGRAMS):
             with contextlib.suppress(OSError):
                 probe.sendto(_GREETING, (str(ip_address_of(peer_gid)), ports[1 - end.party.index], *scope))
         end.party.exchange()

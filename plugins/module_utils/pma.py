@@ -44,7 +44,7 @@ class PmaClient:
     def __enter__(self) -> PmaClient:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *_unused: object) -> None:
         self.close()
 
     def close(self) -> None:

@@ -69,7 +69,8 @@ class UdRoute(WireRoute):
             self._retire()
 
     def _await_answer(self, request: bytes, deadline: float) -> bytes | None:
-        assert self._queue_pair is not None
+        if self._queue_pair is None:
+            raise AssertionError("no Get has been sent")
         answer, sent, remaining = None, False, math.inf
         # The send's completion is awaited too, so that the device has counted it when this returns.
         while (answer is None or not sent) and remaining > 0:

@@ -41,7 +41,7 @@ def _sign(token: bytes, message: Any) -> bytes:
 
 
 def _verify(token: bytes, line: bytes) -> Any:
-    signature, _, body = line.rstrip(b"\n").partition(b" ")
+    signature, _unused, body = line.rstrip(b"\n").partition(b" ")
     if not hmac.compare_digest(signature, _signature(token, body)):
         raise ConnectionError("the connection closed" if not line else "the message is not from this run")
     return json.loads(body)
@@ -197,7 +197,8 @@ class Party:
 
     def _ask(self, end: int, host: str) -> list[Any]:
         token = self._mailbox.token
-        assert token is not None
+        if token is None:
+            raise AssertionError("a job has begun before its schedule came")
         if end not in self._links:
             address, port = self._peers.endpoints[host]
             connection = socket.create_connection((address, port), self._peers.timeout)

@@ -49,7 +49,9 @@ class _Member:
         self._sends_outstanding = 0
         self._linger = LINGER_SECONDS
         #: By phase, then queue pair: how many copies of each message arrived.
-        self._copies: list[list[dict[int, int]]] = [[{} for _ in range(_QUEUE_PAIRS)] for _ in self._job["phases"]]
+        self._copies: list[list[dict[int, int]]] = [
+            [{} for _unused in range(_QUEUE_PAIRS)] for _unused in self._job["phases"]
+        ]
         #: The roll call's messages are numbered on from the phases', one for each end.
         self._first_call = len(self._job["phases"]) * self._count
         self._calls: Counter[int] | None = None
@@ -75,7 +77,7 @@ class _Member:
         highest = max(self._end.party.exchange(first.number).values())
         # Numbers are handed out in turn, so discarding queue pairs brings every end to the sender's number.
         if self._job.get("match_qpn") and highest - first.number <= _MOST_DISCARDED_QUEUE_PAIRS:
-            for _ in range(_MOST_DISCARDED_QUEUE_PAIRS):
+            for _unused in range(_MOST_DISCARDED_QUEUE_PAIRS):
                 if first.number >= highest:
                     break
                 first.close()

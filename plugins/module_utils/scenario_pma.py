@@ -19,7 +19,7 @@ def run_pma(end: End) -> None:
     if end.party.index == 0:
         _ask(end, target)
     else:
-        for _ in _ATTRIBUTES:
+        for _unused in _ATTRIBUTES:
             _let_target_catch_up(end)
     end.read_counters()
 

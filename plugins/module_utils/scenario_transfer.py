@@ -106,7 +106,7 @@ class _Requester(_Side):
         requests = [self._prepare(slot, number) for slot, number in enumerate(numbers)]
         outstanding = set(numbers)
 
-        def handle(_: int, completion: Completion) -> None:
+        def handle(_unused: int, completion: Completion) -> None:
             outstanding.discard(completion.id)
             if self.count_completion(completion):
                 self._verify(completion.id, (completion.id - numbers.start) * self.slot_bytes)
@@ -194,7 +194,7 @@ class _Responder(_Side):
 
         return self.end.poll_until(done, [self.queue_pair], self._receive, linger)
 
-    def _receive(self, _: int, completion: Completion) -> None:
+    def _receive(self, _unused: int, completion: Completion) -> None:
         self._posted.discard(completion.id)
         in_order = self.evidence["completed"]
         if not self.count_completion(completion):

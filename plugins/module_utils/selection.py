@@ -15,7 +15,7 @@ KEYS = ("name", "driver", "pci", "guid", "netdev")
 
 
 def check_selector(selector: str, keys: Iterable[str] = KEYS) -> None:
-    key, colon, _ = selector.partition(":")
+    key, colon, _unused = selector.partition(":")
     if colon and key.lower() not in keys:
         raise ValueError(f"the selector '{selector}' must be a name, vf, or start with one of {':, '.join(keys)}:")
 

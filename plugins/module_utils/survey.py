@@ -28,7 +28,7 @@ def survey_ports(patterns: Sequence[str] | None) -> list[dict[str, Any]]:
     names = sorted(sysfs.list_devices(), key=_natural_order)
     ports: dict[tuple[str, str], dict[str, Any]] = {}
     for pattern in patterns or ["*"]:
-        device_pattern, _, wanted = pattern.partition("/")
+        device_pattern, _unused, wanted = pattern.partition("/")
         for name in fnmatch.filter(names, device_pattern):
             device = sysfs.read_device(name)
             for number in device["ports"]:

@@ -62,7 +62,7 @@ def _integer(text: str | None) -> int | None:
 
 def _gigabits(text: str | None) -> float | None:
     """`2.5 Gb/sec (1X SDR)` gives 2.5."""
-    number, unit, _ = (text or "").lower().partition("gb")
+    number, unit, _unused = (text or "").lower().partition("gb")
     return float(number) if unit and number.strip().replace(".", "", 1).isdecimal() else None
 
 
