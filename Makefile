@@ -37,9 +37,9 @@ lint:
 	$(BIN)/mypy
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/ansible-lint
 
-benchmarks: ## Wants a quiet machine.
+benchmarks: ## Wants a quiet machine. Runs them all, and fails if any misses its target.
 	@scripts/setup --dev lab
-	set -e; for benchmark in emulator_rate audit_scale audit_fleet validate_scale validate_trust; do $(BIN)/python benchmarks/$$benchmark.py; done
+	status=0; for benchmark in benchmarks/*.py; do $(BIN)/python $$benchmark || status=1; done; exit $$status
 
 clean:
 	rm -rf .venv* .ansible .mypy_cache .pytest_cache .ruff_cache build dist
