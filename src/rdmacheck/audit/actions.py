@@ -10,13 +10,13 @@ from rdmacheck.audit.collect import CRITERIA_VARIABLE, Collection
 from rdmacheck.audit.folding import describe
 from rdmacheck.audit.judge import audit
 from rdmacheck.audit.policy import load_policy
-from rdmacheck.audit.rollover import is_same_file, replacing
+from rdmacheck.audit.rollover import replacing
 from rdmacheck.audit.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
 from rdmacheck.audit.storage import load_snapshot, save_snapshot
 from rdmacheck.bridge import UnreachableError, call_node, plain
 from rdmacheck.bundle import packed_sources
 from rdmacheck.errors import InputError, RdmacheckError
-from rdmacheck.files import write_atomically
+from rdmacheck.files import is_same_file, write_atomically
 from rdmacheck.results import Result, Verdict, overall, results_document
 
 _MODULE = "rdmacheck.fabric.rdma_snapshot"

@@ -73,6 +73,9 @@ class Policy:
 
     layers: tuple[_Layer, ...] = ()
 
+    def then(self, later: Policy) -> Policy:
+        return Policy(self.layers + later.layers)
+
 
 @dataclass
 class HostRules:

@@ -1,15 +1,9 @@
 """Save a snapshot over the baseline that it was judged against, without losing what it could not read."""
 
-from pathlib import Path
-
 import msgspec
 
 from rdmacheck.audit.history import elapsed
 from rdmacheck.audit.snapshot import Host, Snapshot
-
-
-def is_same_file(one: Path | None, other: Path | None) -> bool:
-    return one is not None and other is not None and one.resolve() == other.resolve()
 
 
 def replacing(baseline: Snapshot, snapshot: Snapshot) -> Snapshot:

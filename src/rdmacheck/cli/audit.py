@@ -11,13 +11,13 @@ from rdmacheck.audit import audit as judge
 from rdmacheck.audit.collect import Collection, Criteria
 from rdmacheck.audit.folding import fold
 from rdmacheck.audit.formats import to_csv, to_drain_list, to_prometheus
-from rdmacheck.audit.rollover import is_same_file, replacing
+from rdmacheck.audit.rollover import replacing
 from rdmacheck.audit.storage import STANDARD_STREAM
 from rdmacheck.cli.options import format_option, refuse_overwriting
 from rdmacheck.cli.output import print_table, print_verdict, progress
 from rdmacheck.cli.snapshot import collection_options, take_snapshot
 from rdmacheck.engine import Target
-from rdmacheck.files import write_atomically
+from rdmacheck.files import is_same_file, write_atomically
 from rdmacheck.results import Result, overall, results_document
 
 
@@ -74,16 +74,16 @@ def audit(
     if save == STANDARD_STREAM:
         raise click.UsageError("--save needs a file, because the results go to standard output.")
     # The options' files are read first, so that a mistake in one costs no pass over the hosts.
-    load_policy(*policies)
+    policy = load_policy(*policies)
     earlier = load_snapshot(baseline) if baseline else None
     snapshot, criteria = (load_snapshot(saved), Criteria()) if saved else take_snapshot(target, sysfs_root, collection)
-    policies = (*map(Path, criteria.policy), *policies)
+    inherited = tuple(map(Path, criteria.policy))
     if criteria.baseline and not baseline:
         baseline = Path(criteria.baseline)
         earlier = load_snapshot(baseline)
-    refuse_overwriting(output, target, saved, baseline, save, *policies)
-    refuse_overwriting(save, target, saved, *policies)
-    results = judge(snapshot, earlier, load_policy(*policies))
+    refuse_overwriting(output, target, saved, baseline, save, *inherited, *policies)
+    refuse_overwriting(save, target, saved, *inherited, *policies)
+    results = judge(snapshot, earlier, load_policy(*inherited).then(policy))
     if output:
         write_atomically(output, _render(output_format, results, snapshot))
     if output or output_format == "table":

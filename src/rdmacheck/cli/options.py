@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from rdmacheck.engine import DEFAULT_FORKS, Target
+from rdmacheck.files import is_same_file
 
 Command = Callable[..., Any]
 
@@ -44,8 +45,8 @@ def target_options(*, required: bool = True) -> Callable[[Command], Command]:
 
 
 def refuse_overwriting(output: Path | None, target: Target | None, *others: Path | None) -> None:
-    inputs = [*map(Path, target.inventories if target else ()), *filter(None, others)]
-    if output and output.resolve() in (path.resolve() for path in inputs):
+    inputs = [*map(Path, target.inventories if target else ()), *others]
+    if any(is_same_file(output, path) for path in inputs):
         raise click.UsageError(f"Writing to {output} would overwrite another file of this command.")
 
 

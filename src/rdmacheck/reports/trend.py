@@ -11,6 +11,7 @@ from msgspec import Struct
 from rdmacheck.audit.snapshot import Time
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.store import RunFolder
+from rdmacheck.files import is_same_file
 from rdmacheck.nightly.archive import NIGHTLY_FORMAT, Archive, Night, read_stored
 from rdmacheck.reports.report import Report, open_night, open_report
 from rdmacheck.results import Verdict
@@ -118,7 +119,7 @@ def _read_files(trend: Trend, folder: Path, report: Report) -> None:
         raise InputError(f"{folder}: cannot read the history: {error.strerror}") from error
     seen = {report.run and report.run.id}
     for path in paths:
-        if path.resolve() == report.path.resolve():
+        if is_same_file(path, report.path):
             continue
         try:
             past = open_report(path)

@@ -67,7 +67,7 @@ def audit_hosts(hosts: Iterable[Any], *, baseline: SnapshotLike = None, policy: 
     elif isinstance(policy, Mapping):
         policy = parse_policy(dict(policy))
     inherited = load_policy(*map(Path, _listed(variables.get("rdmacheck_audit_policy"))))
-    return audit(take_snapshot(hosts), baseline, Policy(inherited.layers + (policy.layers if policy else ())))
+    return audit(take_snapshot(hosts), baseline, inherited.then(policy or Policy()))
 
 
 def assert_healthy(
