@@ -10,8 +10,10 @@ import marshal
 import re
 import sys
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import resources
+from importlib.resources.abc import Traversable
+from importlib.util import resolve_name
 from typing import Any
 
 from rdmacheck.errors import RdmacheckError
@@ -22,7 +24,10 @@ PYTHON_FLAGS = "-I -S -B"
 CALL_SECONDS = 90
 
 _COLLECTION = "ansible_collections.rdmacheck.fabric"
-_RELATIVE_IMPORT = re.compile(r"^\s*from \.(\w*) import (\([^)]*\)|.*)", re.MULTILINE)
+#: What `module_utils` is called on the node.
+_PACKAGE = "rdmacheck_node"
+_RELATIVE_IMPORT = re.compile(r"^\s*from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORTED_NAME = re.compile(r"(?:^|[(,])\s*(\w+)")
 #: Every Python from 3.4 reads plain values in it.
 _MARSHAL_VERSION = 4
 _ANSWER_MARK = "rdmacheck-answer:"
@@ -49,13 +54,13 @@ def encode(value):
         return json.dumps(value)
 class Finder:
     def find_spec(self, name, path=None, target=None):
-        if name.partition(".")[0] == "rdmacheck_node":
-            return type(sys.__spec__)(name, self, is_package="." not in name)
+        if name.partition(".")[0] == "{package}":
+            return type(sys.__spec__)(name, self, is_package=name not in sources)
     def create_module(self, spec):
         return None
     def exec_module(self, module):
-        name = module.__name__.partition(".")[2]
-        if name:
+        name = module.__name__
+        if name in sources:
             exec(compiled.get(name) or compile(sources[name], name + ".py", "exec"), module.__dict__)
 try:
     if sys.version_info < (3, 8):
@@ -63,7 +68,7 @@ try:
     compiled = unpack("{compiled}") if {is_same_python} else dict()
     sources = compiled or unpack("{sources}")
     sys.meta_path.insert(0, Finder())
-    module = __import__("rdmacheck_node.{module}", fromlist=["*"])
+    module = __import__("{package}.{module}", fromlist=["*"])
     answer = dict(value=module.{function}(unpack("{arguments}")))
 except Exception as error:
     answer = dict(error=str(error) if isinstance(error, OSError) else repr(error))
@@ -89,16 +94,29 @@ def _pack(value: Any) -> str:
     return base64.b64encode(zlib.compress(marshal.dumps(value, _MARSHAL_VERSION))).decode()
 
 
+def _file_of(module: str) -> Traversable:
+    path = module.removeprefix(f"{_PACKAGE}.").replace(".", "/")
+    return resources.files(_COLLECTION) / "plugins" / "module_utils" / f"{path}.py"
+
+
+def _imports_of(module: str, source: str) -> Iterator[str]:
+    for relative, names in _RELATIVE_IMPORT.findall(source):
+        origin = resolve_name(relative, module.rpartition(".")[0])
+        if origin != _PACKAGE and _file_of(origin).is_file():
+            yield origin
+        else:
+            # A package holds no code of its own, so what is taken from one is its modules.
+            yield from (f"{origin}.{name}" for name in _IMPORTED_NAME.findall(names.partition("#")[0]))
+
+
 def _sources(module: str) -> dict[str, str]:
-    folder = resources.files(_COLLECTION) / "plugins" / "module_utils"
     sources: dict[str, str] = {}
-    wanted = [module]
+    wanted = [f"{_PACKAGE}.{module}"]
     while wanted:
         name = wanted.pop()
         if name not in sources:
-            sources[name] = (folder / f"{name}.py").read_text(encoding="utf-8")
-            for origin, names in _RELATIVE_IMPORT.findall(sources[name]):
-                wanted += [origin] if origin else re.findall(r"(?:^|[(,])\s*(\w+)", names.partition("#")[0])
+            sources[name] = _file_of(name).read_text(encoding="utf-8")
+            wanted += _imports_of(name, sources[name])
     return sources
 
 
@@ -121,6 +139,7 @@ def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = F
         sources=sources,
         compiled=compiled if bytecode else "",
         is_same_python=_IS_SAME_PYTHON if bytecode else "False",
+        package=_PACKAGE,
         module=module,
         function=function,
         arguments=_pack(json.loads(json.dumps(arguments))),
