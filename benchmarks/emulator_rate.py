@@ -20,8 +20,8 @@ import time
 import zlib
 from pathlib import Path
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import verbs
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs_emulator import EmulatedDevice
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import interface as verbs
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.emulator import EmulatedDevice
 from rdmacheck.lab.zipapp import build_emulator
 
 TARGET = 0.40

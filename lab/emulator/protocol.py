@@ -1,4 +1,4 @@
-"""What is said on the verbs socket. `module_utils/verbs_emulator.py` is the other end.
+"""What is said on the verbs socket. `module_utils/verbs/emulator.py` is the other end.
 
 A frame is its body's length, its kind, and the body. A CALL is a JSON object that names a method, and gets a
 REPLY with a `result`, or an `errno` and a `message`. RECEIVES gets a REPLY too. SENDS gets none. Both open with

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.kernel_log import console_complaints
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.support.kernel_log import console_complaints
 
 from .. import network
 from ..backend import Backend, Progress

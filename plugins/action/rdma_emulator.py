@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.emulator_install import ARGUMENT_SPEC
+from ..module_utils.provision.emulator_install import ARGUMENT_SPEC
 from ..plugin_utils.controller import import_controller, require_controller
 
 _bridge = import_controller("rdmacheck.bridge")
@@ -28,7 +28,11 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             arguments["_ansible_check_mode"] = True
         try:
             result = bridge.call_node(
-                self, task_vars or {}, "emulator_install:converge", "rdmacheck.fabric.rdma_emulator", arguments
+                self,
+                task_vars or {},
+                "provision.emulator_install:converge",
+                "rdmacheck.fabric.rdma_emulator",
+                arguments,
             )
         except bridge.UnreachableError as error:
             return {"unreachable": True, "msg": str(error)}

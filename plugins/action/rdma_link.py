@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.link import ARGUMENT_SPEC
+from ..module_utils.provision.link import ARGUMENT_SPEC
 from ..plugin_utils.controller import import_controller
 
 _MODULE = "rdmacheck.fabric.rdma_link"
@@ -21,7 +21,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         _unused, arguments = self.validate_argument_spec(ARGUMENT_SPEC)
         arguments["_ansible_check_mode"] = bool(self._task.check_mode)
         try:
-            result = _bridge.call_node(self, task_vars or {}, "link:manage_link", _MODULE, arguments)
+            result = _bridge.call_node(self, task_vars or {}, "provision.link:manage_link", _MODULE, arguments)
         except _bridge.UnreachableError as error:
             return {"unreachable": True, "msg": str(error)}
         except _bridge.NodeError as error:

@@ -10,7 +10,7 @@ from ansible.errors import AnsibleActionFail
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 
-from ..module_utils.snapshot import OPTIONS
+from ..module_utils.counters.snapshot import OPTIONS
 from ..plugin_utils.controller import import_controller
 
 _actions = import_controller("rdmacheck.audit.actions")

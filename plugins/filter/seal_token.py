@@ -32,7 +32,7 @@ _value:
 
 from collections.abc import Callable
 
-from ..module_utils.agent_control import seal
+from ..module_utils.agent.remote import seal
 
 
 def seal_token(token: str, pad: str) -> str:

@@ -182,8 +182,8 @@ devices:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.counter_report import report
-from ..module_utils.mad import ATTRIBUTES
+from ..module_utils.pma.counter_report import report
+from ..module_utils.pma.mad import ATTRIBUTES
 
 ARGUMENTS = {
     "device": {"type": "str"},

@@ -109,7 +109,7 @@ interface:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.emulator_install import ARGUMENT_SPEC, converge
+from ..module_utils.provision.emulator_install import ARGUMENT_SPEC, converge
 
 
 def main() -> None:

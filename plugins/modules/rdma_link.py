@@ -103,7 +103,7 @@ missing:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.link import ARGUMENT_SPEC, manage_link
+from ..module_utils.provision.link import ARGUMENT_SPEC, manage_link
 
 
 def main() -> None:

@@ -98,7 +98,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import optional_counters
+from ..module_utils.counters import optional_counters
 
 ARGUMENTS = {
     "device": {"type": "str", "required": True},

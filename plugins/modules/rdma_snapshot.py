@@ -98,7 +98,7 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.snapshot import OPTIONS, collect
+from ..module_utils.counters.snapshot import OPTIONS, collect
 
 
 def main() -> None:

@@ -197,7 +197,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import agent, agent_control
+from ..module_utils.agent import process, remote
 
 ARGUMENT_SPEC: dict[str, Any] = {
     "state": {"type": "str", "required": True, "choices": ["surveyed", "started", "scheduled", "collected", "stopped"]},
@@ -231,7 +231,7 @@ def main() -> None:
     if module.check_mode and state != "surveyed":
         module.exit_json(skipped=True, msg="No agent runs in check mode.")
     try:
-        answer = {"surveyed": agent.survey, "started": agent.start}.get(state, agent_control.control)(module.params)
+        answer = {"surveyed": process.survey, "started": process.start}.get(state, remote.control)(module.params)
     except OSError as error:
         module.fail_json(msg=str(error))
     module.exit_json(changed=False, **answer)

@@ -6,11 +6,11 @@ import socket
 import struct
 import time
 
-from node import optional_counters, sysfs
-from node.devices import open_device
-from node.netlink import RdmaNetlink
-from node.pma import PmaClient
-from node.verbs import MULTICAST_QPN, Address, Destination, ReceiveRequest, SendRequest
+from node.counters import optional_counters, sysfs
+from node.netlink.rdma import RdmaNetlink
+from node.pma.client import PmaClient
+from node.verbs.devices import open_device
+from node.verbs.interface import MULTICAST_QPN, Address, Destination, ReceiveRequest, SendRequest
 
 DEVICE = sysfs.list_devices("/sys")[0]
 PORT = sysfs.read_device(DEVICE, "/sys")["ports"]["1"]

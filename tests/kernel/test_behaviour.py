@@ -56,7 +56,7 @@ def test_the_profiles_that_no_kernel_here_referees(tmp_path, profile):
 
 def test_netlink_lists_what_iproute2_does(new_lab):
     code = """
-        from node.netlink import RdmaNetlink
+        from node.netlink.rdma import RdmaNetlink
         with RdmaNetlink(timeout=60) as netlink:
             give([[link.name, netlink.netdev(link.name)] for link in netlink.devices()])
             give(netlink.statistics("rxe0"))

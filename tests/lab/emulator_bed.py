@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs_emulator import EmulatedDevice
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.emulator import EmulatedDevice
 from rdmacheck.lab.zipapp import build_emulator
 from tests.lab.support import wait_until
 from tests.unit.emulator.traffic import Node

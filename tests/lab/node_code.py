@@ -26,8 +26,9 @@ def _archive():
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("node/__init__.py", "")
-        for source in (Path(__file__).parents[2] / "plugins/module_utils").glob("*.py"):
-            archive.write(source, f"node/{source.name}")
+        root = Path(__file__).parents[2] / "plugins/module_utils"
+        for source in root.rglob("*.py"):
+            archive.write(source, f"node/{source.relative_to(root)}")
     return base64.b64encode(packed.getvalue())
 
 

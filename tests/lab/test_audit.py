@@ -63,7 +63,7 @@ def test_an_audit_reads_everything_and_leaves_no_trace(lab, tmp_path):
 
 
 def test_interface_statistics_are_the_kernels(lab):
-    code = "from node import ethtool; give(ethtool.read_statistics('data0')['peer_ifindex'])"
+    code = "from node.counters import ethtool; give(ethtool.read_statistics('data0')['peer_ifindex'])"
     assert run_code(lab, "node1", code) == [int(lab.run("node1", "cat /sys/class/net/data0/iflink").stdout)]
 
 

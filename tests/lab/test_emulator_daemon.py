@@ -12,9 +12,9 @@ import sys
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import verbs_emulator
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import ReceiveRequest, VerbsError
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs_emulator import EmulatedDevice
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import emulator as verbs_emulator
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.emulator import EmulatedDevice
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import ReceiveRequest, VerbsError
 from rdmacheck.lab.emulator import control, protocol
 from rdmacheck.lab.emulator.errors import EmulatorError
 from rdmacheck.lab.emulator.runtime import RunDirectory

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs_emulator import EmulatedDevice
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.emulator import EmulatedDevice
 from tests.lab.emulator_bed import Bed
 from tests.lab.support import wait_until
 from tests.unit.emulator.traffic import Pair, moved, statuses, wait_for

@@ -4,7 +4,7 @@ import errno
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink import NetlinkError, RdmaNetlink
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink.rdma import NetlinkError, RdmaNetlink
 from tests.lab.emulator_bed import Bed
 from tests.unit.emulator.traffic import GROUPS, Endpoint, Pair, moved, statuses
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.emulator_install import ARGUMENT_SPEC
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.emulator_install import ARGUMENT_SPEC
 from rdmacheck.errors import InputError
 from rdmacheck.lab.emulator import profiles
 from rdmacheck.lab.faults import FAULTS

@@ -85,7 +85,7 @@ def test_after_a_killed_controller_traffic_and_settings_end_at_the_deadline(make
     wanted = {"workloads": [{**ENDLESS, **FIRST_PAIR}], "deadline": 8, "optional_counters": ["cc_rx_ce_pkts"]}
 
     def enabled():
-        return run_code(lab, "node2", "from node import optional_counters as c; give(list(c.read('rxe0')))")[0]
+        return run_code(lab, "node2", "from node.counters import optional_counters as c; give(list(c.read('rxe0')))")[0]
 
     with validating(lab, plan_file(tmp_path, **NOTHING | wanted), "node1", env={**os.environ, "TMPDIR": str(tmp_path)}):
         assert enabled() == ["cc_rx_ce_pkts"]

@@ -6,7 +6,7 @@ from tests.lab.node_code import run_code
 
 PRELUDE = """
 import socket
-from node.nft_counters import NftCounters, NftError
+from node.counters.nft_counters import NftCounters, NftError
 def send(address, size, port=4791):
     with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM) as sender:
         sender.sendto(bytes(size), (address, port))

@@ -6,7 +6,7 @@ from tests.lab.node_code import run_code, run_tasks
 from tests.lab.support import wait_until
 
 MARKS, RECEIVED, SENT = "cc_rx_ce_pkts", "cc_rx_cnp_pkts", "cc_tx_cnp_pkts"
-IMPORTS = "from node.optional_counters import *\n"
+IMPORTS = "from node.counters.optional_counters import *\n"
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +83,9 @@ def test_each_refusal_has_its_own_message(module_lab, node, arguments, without, 
 
 def test_a_counter_keeps_its_value_while_others_change_and_restarts_when_enabled_again(lab):
     marked_get = f"""
-from node import pma, sysfs, verbs
+from node.pma import client as pma
+from node.counters import sysfs
+from node.verbs import interface as verbs
 source = sysfs.choose_gid(sysfs.read_device("rxe0")["ports"]["1"], 4)["index"]
 congested = verbs.Address("::ffff:{lab.node("node1").data_address}", source, traffic_class=0b11)
 give(pma.PmaClient("rxe0", timeout=30, retries=0).get("port_counters", congested)["status"])

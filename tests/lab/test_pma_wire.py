@@ -5,10 +5,10 @@ import pytest
 from tests.lab.node_code import run_code
 
 ASK = """
-from node import sysfs
-from node.netlink import RdmaNetlink
-from node.pma import PmaClient
-from node.verbs import Address
+from node.counters import sysfs
+from node.netlink.rdma import RdmaNetlink
+from node.pma.client import PmaClient
+from node.verbs.interface import Address
 source = sysfs.choose_gid(sysfs.read_device("rxe0")["ports"]["1"], {version})["index"]
 with RdmaNetlink.for_device("rxe0") as netlink, PmaClient("rxe0", timeout={timeout}, retries=1) as client:
     before = netlink.statistics("rxe0")

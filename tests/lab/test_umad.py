@@ -74,8 +74,8 @@ NARROW = {**{theirs: ours for theirs, ours, *_ in ERRORS}, **TRAFFIC}
 
 CLIENT = """
 import json, sys
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import PmaClient
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import Address
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma.client import PmaClient
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import Address
 attribute, lid, port, route = json.loads(sys.argv[1])
 with PmaClient("ibsim0", 1, route, timeout=20, retries=1) as client:
     print(json.dumps(client.get(attribute, Address(None, lid=lid) if lid else None, port)))

@@ -140,9 +140,9 @@ def test_hosts_with_no_device_are_unknown_and_not_a_pass(make_lab):
 def test_a_port_with_other_traffic_gets_the_bounded_rule(lab):
     noise = """
         import contextlib
-        from node.devices import open_device
-        from node.sysfs import choose_gid, read_device
-        from node.verbs import Address, Destination, SendRequest
+        from node.verbs.devices import open_device
+        from node.counters.sysfs import choose_gid, read_device
+        from node.verbs.interface import Address, Destination, SendRequest
         gid = choose_gid(read_device("rxe0")["ports"]["1"], 4)
         device = open_device("rxe0")
         memory, queue_pair = device.register(64), device.create_queue_pair("ud", 8)

@@ -106,9 +106,9 @@ def test_a_plan_can_demand_either_multicast_behaviour(mixed):
 
 def test_optional_counters_count_for_one_run_and_are_put_back(mixed):
     def optional(code):
-        return run_code(mixed, "node5", f"from node import optional_counters as c; {code}; give(list(c.read('rxe0')))")[
-            0
-        ]
+        return run_code(
+            mixed, "node5", f"from node.counters import optional_counters as c; {code}; give(list(c.read('rxe0')))"
+        )[0]
 
     optional("c.change('rxe0', 1, enable=['cc_tx_cnp_pkts'])")
     wanted = {"optional_counters": ["cc_rx_ce_pkts", "cc_tx_cnp_pkts"], "traffic_class": 3}

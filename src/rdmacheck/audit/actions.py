@@ -21,7 +21,7 @@ from rdmacheck.results import Result, Verdict, overall, results_document
 
 _MODULE = "rdmacheck.fabric.rdma_snapshot"
 
-packed_sources("snapshot")
+packed_sources("counters.snapshot")
 
 
 def read_host(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +29,9 @@ def read_host(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -
     try:
         # Refuses bad options before any connection is made.
         Collection(tuple(options["include"]), tuple(options["exclude"]), timeout=options["timeout"])
-        answer = call_node(action, task_vars, "snapshot:collect", _MODULE, arguments, deadline=options["timeout"])
+        answer = call_node(
+            action, task_vars, "counters.snapshot:collect", _MODULE, arguments, deadline=options["timeout"]
+        )
     except UnreachableError as error:
         return {"unreachable": True, "msg": str(error)}
     except RdmacheckError as error:

@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.selection import check_selector
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import collect
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import check_selector
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import collect
 from rdmacheck.audit.snapshot import NAMELESS_HOST, Snapshot, assemble, host_from_record
 from rdmacheck.audit.storage import load_snapshot
 from rdmacheck.engine import Event, Target, run_playbook

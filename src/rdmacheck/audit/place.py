@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.selection import matches
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import matches
 from rdmacheck.audit.snapshot import Device, Port
 from rdmacheck.catalogue import Driver
 from rdmacheck.results import Result, Verdict

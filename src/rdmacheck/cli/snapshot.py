@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import HOST_SECONDS
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import HOST_SECONDS
 from rdmacheck.audit import Snapshot, hostlist, save_snapshot
 from rdmacheck.audit.collect import Collection, Criteria, snapshot_here, snapshot_inventory
 from rdmacheck.cli.options import Command, refuse_overwriting, target_options

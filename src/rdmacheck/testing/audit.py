@@ -31,7 +31,7 @@ def _read(host: Any, variables: Mapping[str, Any], include: Sequence[str], exclu
         pause,
     )
     try:
-        record = host_from_record(call(host, "snapshot:collect", collection.arguments())["host"])
+        record = host_from_record(call(host, "counters.snapshot:collect", collection.arguments())["host"])
     except NodeError as error:
         record = failed_host(str(error))
     record.groups = [group for group in variables.get("group_names", ()) if group not in ("all", "ungrouped")]

@@ -20,7 +20,7 @@ from typing import Any
 
 import msgspec
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent_control import seal
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
 from rdmacheck.bundle import NodeError, UnreachableError
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.ports import ports_of
@@ -34,11 +34,11 @@ from rdmacheck.validation.schedule import deadline_for, schedule
 
 #: The function of `module_utils` behind each state of the `rdma_traffic` module.
 ENTRIES = {
-    "surveyed": "agent:survey",
-    "started": "agent:start",
-    "scheduled": "agent_control:control",
-    "collected": "agent_control:control",
-    "stopped": "agent_control:control",
+    "surveyed": "agent.process:survey",
+    "started": "agent.process:start",
+    "scheduled": "agent.remote:control",
+    "collected": "agent.remote:control",
+    "stopped": "agent.remote:control",
 }
 _COLLECT_SECONDS = 10
 _PEER_TIMEOUT_SECONDS = 30

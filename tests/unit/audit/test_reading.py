@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import ethtool, sysfs
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.snapshot import collect
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters import ethtool, sysfs
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import collect
 from rdmacheck.audit import audit, parse_policy
 from rdmacheck.bundle import PYTHON_FLAGS, build_script, read_answer
 from rdmacheck.errors import InputError
@@ -228,7 +228,7 @@ def test_the_gid_to_send_from(tmp_path, layer, table, version, index):
 def test_the_script_for_nodes_avoids_slow_imports_and_gives_the_same_record(tmp_path):
     arguments = {"sysfs_root": str(write_tree(tmp_path, card_files("caf\xe9", port_xmit_data=2**63)))}
     for bytecode in (True, False):
-        script = build_script("snapshot:collect", arguments, bytecode=bytecode)
+        script = build_script("counters.snapshot:collect", arguments, bytecode=bytecode)
         command = [sys.executable, "-X", "importtime", *PYTHON_FLAGS.split(), "-"]
         done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=60)
         assert read_answer(done.stdout, "")["host"]["devices"] == collect(arguments)["host"]["devices"]

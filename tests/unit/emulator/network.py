@@ -4,7 +4,7 @@ import contextlib
 import ipaddress
 from collections import deque
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import verbs
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import interface as verbs
 from rdmacheck.lab.emulator.core import work
 from rdmacheck.lab.emulator.core.device import Device
 from rdmacheck.lab.emulator.core.packets import ip_address, is_multicast

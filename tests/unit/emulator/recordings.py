@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import COMPLETION_STATUSES
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import COMPLETION_STATUSES
 from tests.unit.emulator.traffic import GROUPS, GSI_QKEY, QKEY, Endpoint, Pair, moved
 
 DATA = Path(__file__).parents[2] / "data" / "captures"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import Connection, ReceiveRequest
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import Connection, ReceiveRequest
 from rdmacheck.lab.emulator.core import opcodes
 from rdmacheck.lab.emulator.core.packets import connected_source_port, datagram_source_port, decode
 from rdmacheck.lab.emulator.netdev import LinkState

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import Address, Connection
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import Address, Connection
 from rdmacheck.lab.emulator import core
 from rdmacheck.lab.emulator.core.packets import decode
 from tests.unit.emulator.network import Network

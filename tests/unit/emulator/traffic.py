@@ -3,7 +3,7 @@
 import random
 import struct
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import (
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import (
     GRH_BYTES,
     MULTICAST_QPN,
     Address,

@@ -6,8 +6,11 @@ import subprocess
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import mad, netlink, pma_umad, verbs
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import verbs_ibv_abi as abi
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink import rdma as netlink
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import by_umad as pma_umad
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import mad
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import ibv_abi as abi
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import interface as verbs
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler, libibverbs-dev and libibumad-dev")
 

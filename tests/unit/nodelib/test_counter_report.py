@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.counter_report import report
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma.counter_report import report
 from ansible_collections.rdmacheck.fabric.plugins.modules.rdma_counters import ARGUMENTS
 
 NARROW = {"symbol_error": 3, "port_xmit_data": 1000, "port_rcv_data": 7, "port_xmit_packets": 9, "port_rcv_packets": 2}

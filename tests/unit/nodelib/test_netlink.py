@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import netlink_codec as codec
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink import Holder, NetlinkError, RdmaNetlink
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink import codec
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink.rdma import Holder, NetlinkError, RdmaNetlink
 
 GET, DELLINK, SYS_GET, RES_PD_GET, STAT_SET, RES_CTX_GET = (5120 + command for command in (1, 4, 6, 14, 16, 22))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import perftest
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic import perftest
 from tests.lab.support import wait_until
 
 LISTENER = """

@@ -8,9 +8,9 @@ import time
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import pma_ud
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import PmaClient
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import (
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import by_ud as pma_ud
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma.client import PmaClient
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import (
     Address,
     Completion,
     Memory,

@@ -4,9 +4,10 @@ import resource
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import verbs_ibv_abi, verbs_ibv_errors
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.devices import open_device
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import VerbsError
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import ibv_abi as verbs_ibv_abi
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import ibv_errors as verbs_ibv_errors
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.devices import open_device
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import VerbsError
 
 
 def test_a_missing_library_names_its_packages():

@@ -4,8 +4,8 @@ import ipaddress
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import Address, VerbsError
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs_ibv import _path
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.ibv import _path
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import Address, VerbsError
 
 
 def test_roce_goes_by_gid():

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.payload import Payload
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.rendezvous import (
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.payload import Payload
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.rendezvous import (
     JobAbandonedError,
     Mailbox,
     Party,

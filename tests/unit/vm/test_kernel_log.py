@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import kernel_log
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.support import kernel_log
 
 COMPLAINTS = [
     "WARNING: CPU: 0 PID: 412 at drivers/infiniband/sw/rxe/rxe_pool.c:116 rxe_pool_cleanup+0x1d/0x30 [rdma_rxe]",

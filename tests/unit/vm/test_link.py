@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils import link_boot
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.link import Wish, plan_link
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.link_firewall import nftables_plan
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.link_host import Host, LinkError
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision import link_boot
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.link import Wish, plan_link
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.link_firewall import nftables_plan
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.link_host import Host, LinkError
 
 ROUTES = """Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT
 wlan0 00000000 0100000A 0003 0 0 600 00000000 0 0 0

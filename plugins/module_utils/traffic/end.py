@@ -1,0 +1,76 @@
+"""What every kind of job works with: one end's port, peers and evidence."""
+
+from __future__ import annotations
+
+import errno
+import time
+from typing import Any, Callable, Sequence
+
+from ..verbs.interface import Address, Completion, Device, QueuePair
+from .meter import Meter
+from .rendezvous import Party
+
+QKEY = 0x01234567
+#: How long a message may still take once its sender has seen it leave.
+LINGER_SECONDS = 3.0
+#: The wait once something has gone missing, so that a lossy link does not cost the full wait in every batch.
+SHORT_LINGER_SECONDS = 0.25
+
+
+class End:
+    """One port's part in one job. Scenarios write what they see to `evidence`, and never judge it."""
+
+    def __init__(self, job: dict[str, Any], port: dict[str, Any], device: Device, party: Party, meter: Meter) -> None:
+        self.job, self.port, self.device, self.party = job, port, device, party
+        self.evidence: dict[str, Any] = {"readings": []}
+        self._meter = meter
+
+    def read_counters(self, at_least: float = 0.0) -> None:
+        quiet_seconds = max(at_least, self.job.get("quiet_seconds", 0.0))
+        self.evidence["readings"].append(self._meter.settled_reading(self.party, self.device, quiet_seconds))
+
+    def own_address(self) -> dict[str, Any]:
+        """What a peer needs in order to send to this port."""
+        return {"gid": self._gid()["gid"], "lid": self.port["lid"] or 0}
+
+    def route_to(self, peer: dict[str, Any]) -> Address:
+        if self.port["link_layer"] == "InfiniBand":
+            return Address(None, lid=peer["lid"])
+        return Address(peer["gid"], self._gid()["index"], traffic_class=self.job.get("traffic_class", 0))
+
+    def _gid(self) -> dict[str, Any]:
+        version = self.job.get("ip", 4)
+        gid: dict[str, Any] | None = self.port["gids"].get(str(version))
+        if gid is None:
+            raise OSError(errno.EADDRNOTAVAIL, f"{self.port['device']} has no IPv{version} address")
+        return gid
+
+    def poll_until(
+        self,
+        done: Callable[[], bool],
+        queue_pairs: Sequence[QueuePair],
+        handle: Callable[[int, Completion], None],
+        linger: float = float("inf"),
+    ) -> bool:
+        """Hand completions to `handle` until `done()`. Gives up, with False, after `linger` seconds without one."""
+        last_progress = time.monotonic()
+        while True:
+            self.party.check_time()
+            expired = time.monotonic() - last_progress >= linger
+            if expired:
+                # On a busy machine the wait can end while the device still holds the packets.
+                self.device.query_port()
+            wait = 0.0 if expired or done() else 0.2 if len(queue_pairs) == 1 else 0.02
+            completions = [(index, item) for index, pair in enumerate(queue_pairs) for item in pair.poll(wait)]
+            for index, completion in completions:
+                handle(index, completion)
+            if done():
+                return True
+            if completions:
+                last_progress = time.monotonic()
+            elif expired:
+                return False
+
+
+def tally(counts: dict[str, int], name: str) -> None:
+    counts[name] = counts.get(name, 0) + 1
