@@ -18,9 +18,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from rdmacheck.audit import save_snapshot
-from rdmacheck.audit.snapshot import Device, Folder, Host, Port, assemble
 from rdmacheck.catalogue import Driver, Kind, drivers
 from rdmacheck.catalogue.drivers import standard
+from rdmacheck.evidence.snapshot import Device, Folder, Host, Port, assemble
 
 PORTS = 8
 ROUNDS = 3

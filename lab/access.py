@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from rdmacheck.files import write_atomically
+from rdmacheck.support.files import write_atomically
 
 from .backend import Backend
 from .host import find_program

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rdmacheck.errors import InputError, RdmacheckError
-from rdmacheck.files import write_atomically
+from rdmacheck.support.files import write_atomically
 
 from . import faults, network, startup
 from .backend import Progress, load_backend

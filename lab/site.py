@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rdmacheck.errors import InputError
-from rdmacheck.files import read_text, write_atomically
+from rdmacheck.support.files import read_text, write_atomically
 
 from .fabric import Fabric
 from .spec import LabSpec, Node, plan_nodes

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rdmacheck.errors import InputError, RdmacheckError
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 from . import access, host, network
 from .backend import Backend, Progress, load_backend

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from rdmacheck.errors import RdmacheckError
-from rdmacheck.files import write_atomically
+from rdmacheck.support.files import write_atomically
 
 from .cache import cache_dir, locked
 from .guest import KEYRING, host_mirror, require_keyring

@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..plugin_utils.controller import import_controller, require_controller
 
-_actions = import_controller("rdmacheck.audit.actions")
+_actions = import_controller("rdmacheck.actions.audit")
 
 _OPTIONS = {
     "registered": {"type": "str", "required": True},

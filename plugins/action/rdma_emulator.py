@@ -10,7 +10,7 @@ from ansible.plugins.action import ActionBase
 from ..module_utils.provision.emulator_install import ARGUMENT_SPEC
 from ..plugin_utils.controller import import_controller, require_controller
 
-_bridge = import_controller("rdmacheck.bridge")
+_bridge = import_controller("rdmacheck.engine.ansible.task")
 _zipapp = import_controller("rdmacheck.lab.zipapp")
 # Built here, once, rather than in the worker of every host.
 _CODE = _zipapp and base64.b64encode(_zipapp.build_emulator()).decode()

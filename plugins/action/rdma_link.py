@@ -10,7 +10,7 @@ from ..module_utils.provision.link import ARGUMENT_SPEC
 from ..plugin_utils.controller import import_controller
 
 _MODULE = "rdmacheck.fabric.rdma_link"
-_bridge = import_controller("rdmacheck.bridge")
+_bridge = import_controller("rdmacheck.engine.ansible.task")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]

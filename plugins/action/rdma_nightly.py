@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..plugin_utils.controller import import_controller, require_controller
 
-_actions = import_controller("rdmacheck.nightly.actions")
+_actions = import_controller("rdmacheck.actions.nightly")
 
 _OPTIONS = {
     "step": {"type": "str", "required": True, "choices": ["begin", "finish"]},

@@ -13,7 +13,7 @@ from ansible.plugins.action import ActionBase
 from ..module_utils.counters.snapshot import OPTIONS
 from ..plugin_utils.controller import import_controller
 
-_actions = import_controller("rdmacheck.audit.actions")
+_actions = import_controller("rdmacheck.actions.audit")
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from ansible.plugins.action import ActionBase
 
 from ..plugin_utils.controller import import_controller, require_controller
 
-_actions = import_controller("rdmacheck.validation.actions")
+_actions = import_controller("rdmacheck.actions.validation")
 
 _STEPS = ["begin", "start", "schedule", "submit", "collect", "retest", "stop", "finish"]
 _OPTIONS = {

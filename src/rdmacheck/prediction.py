@@ -6,7 +6,7 @@ Bytes are whole IP datagrams, which is what rxe counts: IP, UDP, the transport h
 from dataclasses import dataclass
 
 from rdmacheck.errors import InputError
-from rdmacheck.workload import ATOMICS, oversize_datagram
+from rdmacheck.plan.workload import ATOMICS, oversize_datagram
 
 _UDP, _BTH, _ICRC = 8, 12, 4
 _FIXED_BYTES = {4: 20 + _UDP + _BTH + _ICRC, 6: 40 + _UDP + _BTH + _ICRC}

@@ -3,7 +3,7 @@
 import pytest
 
 from rdmacheck.evidence.store import load_run
-from rdmacheck.text import printable
+from rdmacheck.support.text import printable
 from tests.unit.reports.runs import DATA, FAULTY, MARKUP, THREE, cluster, full_of_markup, keep_night, saved, snapshot
 
 NIGHTS = DATA.parent / "nightly-format-1"

@@ -2,7 +2,7 @@
 
 import random
 
-from rdmacheck.workload import ATOMICS, OPERATIONS
+from rdmacheck.plan.workload import ATOMICS, OPERATIONS
 from tests.kernel.support import LONG_ACK_TIMEOUT, TRANSFERS_ONLY, Validation, assert_exact_to_the_byte
 
 SEED = 4791

@@ -134,7 +134,7 @@ def test_testinfra_assertions(lab, backend):
 
 
 def test_without_the_python_package_the_module_works_and_the_judge_says_what_to_install(lab):
-    hide = "import sys; sys.modules['rdmacheck'] = sys.modules['rdmacheck.audit.actions'] = None;"
+    hide = "import sys; sys.modules['rdmacheck'] = sys.modules['rdmacheck.actions.audit'] = None;"
     command = [sys.executable, "-c", hide + "from ansible.cli.playbook import main; main()", "rdmacheck.fabric.audit"]
     command += ["-i", lab.inventory, "-l", "node1", "-v"]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=300)

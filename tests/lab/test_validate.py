@@ -10,7 +10,7 @@ import yaml
 
 from ansible_collections.rdmacheck.fabric.plugins.modules import rdma_traffic
 from rdmacheck.evidence.store import load_run
-from rdmacheck.workload import OPERATIONS
+from rdmacheck.plan.workload import OPERATIONS
 from tests.lab.node_code import run_code
 from tests.lab.support import ansible_playbook, rdmacheck, wait_until
 from tests.lab.validation import NOTHING, cluster, findings, has_agent, packets_sent, plan_file, validate

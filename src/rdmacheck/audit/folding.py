@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rdmacheck.audit import hostlist
 from rdmacheck.audit.place import describe_place
 from rdmacheck.results import Result, Verdict, worst_first
-from rdmacheck.text import counted, printable
+from rdmacheck.support import hostlist
+from rdmacheck.support.text import counted, printable
 
 #: Characters. Past this, the places that are fine are counted and not listed.
 _LONGEST_GOOD_NEWS = 80

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
-from rdmacheck.audit import hostlist
 from rdmacheck.results import Result, Verdict, overall, worst_first
-from rdmacheck.text import printable
+from rdmacheck.support import hostlist
+from rdmacheck.support.text import printable
 
 _COLUMNS = ("verdict", "check", "host", "device", "port", "cause", "emulated", "counter", "value", "delta", "message")
 _NODE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]*")

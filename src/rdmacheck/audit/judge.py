@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
-from rdmacheck.audit.expectations import check_expectations, spare_ports
-from rdmacheck.audit.history import History, trace
-from rdmacheck.audit.peers import odd_ones_out
+from rdmacheck.audit.checks.expectations import check_expectations, spare_ports
+from rdmacheck.audit.checks.history import History, trace
+from rdmacheck.audit.checks.peers import odd_ones_out
+from rdmacheck.audit.checks.ports import DeviceCheck
+from rdmacheck.audit.checks.waivers import apply_waivers
 from rdmacheck.audit.place import Card, Place
-from rdmacheck.audit.policy import HostRules, Policy, Rulebook
-from rdmacheck.audit.ports import DeviceCheck
-from rdmacheck.audit.snapshot import NAMELESS_HOST, Host, Snapshot
-from rdmacheck.audit.waivers import apply_waivers
+from rdmacheck.audit.policy.rules import HostRules, Policy, Rulebook
 from rdmacheck.audit.wording import listed
+from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, Snapshot
 from rdmacheck.results import Result, Verdict, worst_first
 
 

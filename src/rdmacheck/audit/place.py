@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import matches
-from rdmacheck.audit.snapshot import Device, Port
 from rdmacheck.catalogue import Driver
+from rdmacheck.evidence.snapshot import Device, Port
 from rdmacheck.results import Result, Verdict
 
 

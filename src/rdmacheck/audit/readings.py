@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rdmacheck.audit.snapshot import Folders
 from rdmacheck.catalogue import Counter, Driver, Kind
+from rdmacheck.evidence.snapshot import Folders
 
 #: A later folder's reading of the same counter replaces an earlier one's.
 _FAMILIES = {"counters": "pma", "counters_ext": "pma", "netlink": "driver", "hw_counters": "driver"}

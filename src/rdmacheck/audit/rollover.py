@@ -2,8 +2,8 @@
 
 import msgspec
 
-from rdmacheck.audit.history import elapsed
-from rdmacheck.audit.snapshot import Host, Snapshot
+from rdmacheck.audit.checks.history import elapsed
+from rdmacheck.evidence.snapshot import Host, Snapshot
 
 
 def replacing(baseline: Snapshot, snapshot: Snapshot) -> Snapshot:

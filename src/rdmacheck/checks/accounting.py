@@ -8,7 +8,7 @@ from rdmacheck.checks.exact_rule import judge_exactly
 from rdmacheck.checks.transfer import Transfer
 from rdmacheck.evidence.run import TransferJob
 from rdmacheck.results import Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 
 def describe_transfer(job: TransferJob) -> str:

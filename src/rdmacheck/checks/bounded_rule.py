@@ -12,7 +12,7 @@ from rdmacheck.checks.transfer import Direction, Transfer
 from rdmacheck.evidence.movement import Movement
 from rdmacheck.prediction import Flow
 from rdmacheck.results import Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 #: Preamble and gap, Ethernet with a VLAN tag and FCS, IPv6, UDP, BTH, the largest extension header, padding, ICRC.
 MOST_OVERHEAD_BYTES = 20 + 22 + 40 + 8 + 12 + 28 + 3 + 4

@@ -8,7 +8,7 @@ dropped by a limiter, or a counter that is wrong.
 from rdmacheck.checks.case import Cause, Conclusion, listed
 from rdmacheck.checks.transfer import Direction, Transfer, Witness
 from rdmacheck.results import Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 #: No RoCEv2 datagram is smaller, and none has more than this around its payload.
 _LEAST_PACKET_BYTES, _MOST_OVERHEAD_BYTES = 44, 96

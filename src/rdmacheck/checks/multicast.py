@@ -13,7 +13,7 @@ from rdmacheck.checks.multicast_counters import counter_complaint, describe_coun
 from rdmacheck.checks.roll_call import Attendance
 from rdmacheck.evidence.run import Delivery, MulticastJob, PortId, Record
 from rdmacheck.results import Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 SELF_DELIVERY = {
     "linux": "the sender hears itself, as it should",

@@ -8,9 +8,9 @@ from rdmacheck.catalogue import Kind
 from rdmacheck.evidence.movement import Movement
 from rdmacheck.evidence.ports import Port
 from rdmacheck.evidence.run import Record, TransferJob
+from rdmacheck.plan.workload import ATOMICS
 from rdmacheck.prediction import Flow, predict
-from rdmacheck.text import counted
-from rdmacheck.workload import ATOMICS
+from rdmacheck.support.text import counted
 
 _RESEND_CATEGORIES = ("retransmission", "not_ready", "gave_up")
 

@@ -8,17 +8,17 @@ import msgspec
 
 from rdmacheck.audit import Snapshot, load_policy, load_snapshot, save_snapshot
 from rdmacheck.audit import audit as judge
-from rdmacheck.audit.collect import Collection, Criteria
 from rdmacheck.audit.folding import fold
 from rdmacheck.audit.formats import to_csv, to_drain_list, to_prometheus
 from rdmacheck.audit.rollover import replacing
-from rdmacheck.audit.storage import STANDARD_STREAM
+from rdmacheck.audit.sources.files import STANDARD_STREAM
+from rdmacheck.audit.sources.hosts import Collection, Criteria
 from rdmacheck.cli.options import format_option, refuse_overwriting
 from rdmacheck.cli.output import print_table, print_verdict, progress
 from rdmacheck.cli.snapshot import collection_options, take_snapshot
 from rdmacheck.engine import Target
-from rdmacheck.files import is_same_file, write_atomically
 from rdmacheck.results import Result, overall, results_document
+from rdmacheck.support.files import is_same_file, write_atomically
 
 
 def _render(output_format: str, results: list[Result], snapshot: Snapshot) -> str:

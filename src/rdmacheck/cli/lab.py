@@ -14,7 +14,7 @@ from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab import api
 from rdmacheck.lab.faults import FAULTS
 from rdmacheck.lab.spec import ACCELERATORS, BACKENDS, EMULATOR_PROFILES, KERNEL_PROFILE, MAX_NODES
-from rdmacheck.text import counted, printable
+from rdmacheck.support.text import counted, printable
 
 _NOT_RUNNING = 3
 _ABSENT: dict[str, Any] = {"format": 1, "state": "absent", "nodes": [], "faults": [], "kernel_complaints": {}}

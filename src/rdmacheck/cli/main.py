@@ -7,7 +7,7 @@ import sys
 import click
 
 from rdmacheck.errors import INTERRUPTED, RdmacheckError
-from rdmacheck.text import printable
+from rdmacheck.support.text import printable
 
 #: Each is a click command of that name in the module of that name.
 _COMMANDS = ("demo", "lab", "provision", "validate", "traffic", "predict", "snapshot", "audit", "report")

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from rdmacheck.engine import DEFAULT_FORKS, Target
-from rdmacheck.files import is_same_file
+from rdmacheck.engine import Target
+from rdmacheck.engine.ansible.playbook import DEFAULT_FORKS
+from rdmacheck.support.files import is_same_file
 
 Command = Callable[..., Any]
 

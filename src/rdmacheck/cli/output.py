@@ -11,7 +11,7 @@ import click
 
 from rdmacheck.engine import Event
 from rdmacheck.results import Result, Verdict, overall, worst_first
-from rdmacheck.text import printable
+from rdmacheck.support.text import printable
 
 _STYLES = {
     Verdict.FAIL: "bold red",

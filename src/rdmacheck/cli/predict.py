@@ -6,7 +6,7 @@ from rdmacheck import prediction
 from rdmacheck.cli.options import format_option
 from rdmacheck.cli.output import print_json
 from rdmacheck.cli.workload_options import workload_options
-from rdmacheck.workload import Workload
+from rdmacheck.plan.workload import Workload
 
 #: What an interface MTU of 1500 allows.
 _DEFAULT_MTU = 1024

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from rdmacheck.cli.output import print_table, print_verdict, progress
-from rdmacheck.files import require_writable, write_atomically
-from rdmacheck.text import printable
+from rdmacheck.support.files import require_writable, write_atomically
+from rdmacheck.support.text import printable
 
 _FORMATS = ("table", "json", "ktap", "junit", "markdown", "html")
 _SUFFIXES = {".txt": "table", ".json": "json", ".ktap": "ktap", ".tap": "ktap", ".xml": "junit"}

@@ -8,13 +8,14 @@ from typing import Any
 import click
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import HOST_SECONDS
-from rdmacheck.audit import Snapshot, hostlist, save_snapshot
-from rdmacheck.audit.collect import Collection, Criteria, snapshot_here, snapshot_inventory
+from rdmacheck.audit import Snapshot, save_snapshot
+from rdmacheck.audit.sources.hosts import Collection, Criteria, snapshot_here, snapshot_inventory
 from rdmacheck.cli.options import Command, refuse_overwriting, target_options
 from rdmacheck.cli.output import PlayProgress, progress
 from rdmacheck.engine import Target
 from rdmacheck.results import Verdict
-from rdmacheck.text import counted
+from rdmacheck.support import hostlist
+from rdmacheck.support.text import counted
 
 _SELECTOR_HELP = "a name pattern, vf, or driver:, pci:, guid: or netdev: with a pattern. Repeatable."
 

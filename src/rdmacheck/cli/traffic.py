@@ -13,8 +13,8 @@ from rdmacheck.cli.workload_options import workload_options
 from rdmacheck.engine import Target
 from rdmacheck.errors import InputError
 from rdmacheck.plan import parse_plan
+from rdmacheck.plan.workload import Workload, oversize_datagram
 from rdmacheck.validation.play import gather
-from rdmacheck.workload import Workload, oversize_datagram
 
 
 def _only(host: str) -> str:

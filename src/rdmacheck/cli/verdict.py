@@ -13,10 +13,10 @@ from rdmacheck.cli.output import print_json, print_table, print_verdict, progres
 from rdmacheck.errors import INTERRUPTED
 from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import save_run
-from rdmacheck.files import require_writable
 from rdmacheck.reports.ktap import render_ktap
 from rdmacheck.reports.summary import condense
 from rdmacheck.results import Result, overall, results_document
+from rdmacheck.support.files import require_writable
 
 
 def _check_destination(_context: click.Context, _option: click.Parameter, path: Path | None) -> Path | None:

@@ -7,8 +7,8 @@ from typing import Any, get_args
 import click
 
 from rdmacheck.cli.options import Command
-from rdmacheck.inputs import parse_input
-from rdmacheck.workload import Operation, PathMtu, Transport, Workload
+from rdmacheck.plan.workload import Operation, PathMtu, Transport, Workload
+from rdmacheck.support.inputs import parse_input
 
 
 def workload_options(*, default_mtu: str, default_ip: str) -> Callable[[Command], Command]:

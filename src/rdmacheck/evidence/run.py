@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from rdmacheck.workload import Operation, PathMtu, Transport
+from rdmacheck.plan.workload import Operation, PathMtu, Transport
 
 RUN_FORMAT = 1
 

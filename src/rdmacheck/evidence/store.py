@@ -11,7 +11,7 @@ import msgspec
 
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import RUN_FORMAT, HostEvidence, MulticastJob, Run
-from rdmacheck.files import decode_text, read_bytes, write_atomically
+from rdmacheck.support.files import decode_text, read_bytes, write_atomically
 
 MAX_RUN_BYTES = 1024 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"

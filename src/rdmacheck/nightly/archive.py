@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from rdmacheck.errors import InputError
-from rdmacheck.files import read_text, write_atomically
+from rdmacheck.support.files import read_text, write_atomically
 
 NIGHTLY_FORMAT = 1
 #: The file that each format's report is written to.

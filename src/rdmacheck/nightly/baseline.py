@@ -8,9 +8,9 @@ host. Link and hardware errors are never excused in that way.
 import copy
 from collections.abc import Iterator, Sequence
 
-from rdmacheck.audit import hostlist
-from rdmacheck.audit.snapshot import Device, Folder, Host, Snapshot, assemble
+from rdmacheck.evidence.snapshot import Device, Folder, Host, Snapshot, assemble
 from rdmacheck.results import Result, Verdict
+from rdmacheck.support import hostlist
 
 #: Failures that only the old baseline can show.
 _NEED_THE_PAST = ("growing", "link-flap", "link-down", "vanished")

@@ -15,7 +15,7 @@ from typing import IO
 import msgspec
 
 from rdmacheck.errors import RdmacheckError
-from rdmacheck.validation.owner import has_ended, owner_of
+from rdmacheck.support.owner import has_ended, owner_of
 
 #: A holder on another machine or in another container cannot be asked, so its lock lapses before the next night.
 LONGEST_HOLD_SECONDS = 20 * 3600

@@ -10,7 +10,7 @@ from rdmacheck.checks.health import check_health
 from rdmacheck.evidence.run import Job, MulticastJob, PmaJob, Run, TransferJob
 from rdmacheck.prediction import Flow, predict
 from rdmacheck.results import RESULTS_FORMAT
-from rdmacheck.text import counted, printable
+from rdmacheck.support.text import counted, printable
 
 _PMA_GETS, _MAD_BYTES = 3, 256
 

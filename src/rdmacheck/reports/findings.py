@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rdmacheck.audit import hostlist
 from rdmacheck.reports.report import PROBLEMS, Report
 from rdmacheck.reports.trend import Trend
 from rdmacheck.results import Result, Verdict
-from rdmacheck.text import counted
+from rdmacheck.support import hostlist
+from rdmacheck.support.text import counted
 
 MOST_FINDINGS = 100
 _MOST_CAUSES = 3

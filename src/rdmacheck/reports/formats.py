@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 from markupsafe import Markup
 
-from rdmacheck.audit import hostlist
 from rdmacheck.evidence.ports import ports_of
 from rdmacheck.reports import grid, ledger, matrix
 from rdmacheck.reports.findings import MOST_FINDINGS, findings_of, headline
@@ -20,7 +19,8 @@ from rdmacheck.reports.report import PROBLEMS, Report, parse_time
 from rdmacheck.reports.templating import render
 from rdmacheck.reports.trend import Trend
 from rdmacheck.results import Result, results_document
-from rdmacheck.text import printable
+from rdmacheck.support import hostlist
+from rdmacheck.support.text import printable
 
 
 def trailer_lines(report: Report, trend: Trend) -> list[str]:

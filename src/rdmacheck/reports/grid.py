@@ -3,11 +3,11 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from rdmacheck.audit import hostlist
 from rdmacheck.checks.case import Observation
 from rdmacheck.evidence.run import MulticastJob
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result
+from rdmacheck.support import hostlist
 
 #: With more receivers than this, those that got the same share a row.
 _MOST_UNFOLDED = 8

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rdmacheck.results import Result, Verdict
-from rdmacheck.text import printable
+from rdmacheck.support.text import printable
 
 
 def stable_name(result: Result) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rdmacheck.checks.case import named
 from rdmacheck.checks.multicast import SELF_DELIVERY
 from rdmacheck.results import Result, Verdict, worst_first
-from rdmacheck.text import counted, printable
+from rdmacheck.support.text import counted, printable
 
 #: With more pairs than this, a row for each would bury the findings.
 _MOST_PAIR_ROWS = 12

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from rdmacheck.results import Verdict
-from rdmacheck.text import counted, printable
+from rdmacheck.support.text import counted, printable
 
 #: Each verdict has a shape as well as a colour.
 _GLYPHS = {Verdict.FAIL: "✕", Verdict.UNKNOWN: "?", Verdict.WARN: "!", Verdict.PASS: "✓", Verdict.SKIP: "/"}

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from rdmacheck.audit.snapshot import Time
 from rdmacheck.errors import InputError
+from rdmacheck.evidence.snapshot import Time
 from rdmacheck.evidence.store import RunFolder
-from rdmacheck.files import is_same_file
 from rdmacheck.nightly.archive import NIGHTLY_FORMAT, Archive, Night, read_stored
 from rdmacheck.reports.report import Report, open_night, open_report
 from rdmacheck.results import Verdict
+from rdmacheck.support.files import is_same_file
 
 MOST_RUNS = 30
 _RUN_FILE = re.compile(r"[^.].*\.json(\.gz)?", re.IGNORECASE | re.DOTALL)

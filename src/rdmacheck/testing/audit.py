@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from rdmacheck.audit import Policy, Snapshot, audit, load_policy, load_snapshot, parse_policy
-from rdmacheck.audit.collect import Collection
 from rdmacheck.audit.folding import describe
-from rdmacheck.audit.snapshot import Host, assemble, failed_host, host_from_record
-from rdmacheck.bundle import NodeError
+from rdmacheck.audit.sources.hosts import Collection
+from rdmacheck.engine.bundle import NodeError
+from rdmacheck.engine.testinfra.fleet import call, host_name, host_variables
+from rdmacheck.evidence.snapshot import Host, assemble, failed_host, host_from_record
 from rdmacheck.results import Result, Verdict, overall
-from rdmacheck.testing.remote import call, host_name, host_variables
 
 _AT_ONCE = 32
 

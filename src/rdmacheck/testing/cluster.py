@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rdmacheck.engine.testinfra.fleet import call, host_name, host_variables
 from rdmacheck.errors import InputError
-from rdmacheck.inputs import suggestion
 from rdmacheck.plan import Plan, load_plan, parse_plan
 from rdmacheck.results import Result
+from rdmacheck.support.inputs import suggestion
+from rdmacheck.support.owner import owner_of
 from rdmacheck.testing.audit import PolicyLike, SnapshotLike, assert_healthy
 from rdmacheck.testing.outcome import Outcome
-from rdmacheck.testing.remote import call, host_name, host_variables
-from rdmacheck.validation.owner import owner_of
 from rdmacheck.validation.session import ENTRIES, HostSettings, NodeCall, Session
 
 _AT_ONCE = 32

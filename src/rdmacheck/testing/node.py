@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
+from rdmacheck.engine.testinfra.fleet import call, host_name, host_variables
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.ports import Port
 from rdmacheck.evidence.run import PortSurvey
 from rdmacheck.results import Result
 from rdmacheck.testing.audit import PolicyLike, SnapshotLike, assert_healthy
-from rdmacheck.testing.remote import call, host_name, host_variables
 from rdmacheck.validation.session import ENTRIES, HostSettings
 
 

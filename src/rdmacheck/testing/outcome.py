@@ -10,7 +10,7 @@ from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import save_run
 from rdmacheck.reports.summary import condense, result_lines
 from rdmacheck.results import Result, Verdict
-from rdmacheck.text import printable
+from rdmacheck.support.text import printable
 
 
 class Outcome:

@@ -45,7 +45,7 @@ def _cluster(config: pytest.Config, module: Any) -> Cluster:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "rdma_pair" in metafunc.fixturenames:
-        from rdmacheck.validation.topology import pairs_of
+        from rdmacheck.topology.pairs import pairs_of
 
         pairs = pairs_of("ring", _cluster(metafunc.config, metafunc.module).names)
         metafunc.parametrize("rdma_pair", pairs, ids=["->".join(pair) for pair in pairs], indirect=True)
@@ -54,7 +54,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="module")
 def rdma(host: Any) -> Node:
     """One host's RDMA ports. The test runs once for each host."""
-    from rdmacheck.testing.host_keys import check_host_keys
+    from rdmacheck.engine.testinfra.host_keys import check_host_keys
     from rdmacheck.testing.node import Node
 
     check_host_keys(host.backend)

@@ -12,8 +12,8 @@ from rdmacheck.evidence.ports import Port, rails_of
 from rdmacheck.evidence.run import Job, PortId, Run, TransferJob
 from rdmacheck.plan import Plan
 from rdmacheck.results import Verdict
+from rdmacheck.topology.pairs import in_rounds
 from rdmacheck.validation.schedule import numbered, transfer_job
-from rdmacheck.validation.topology import in_rounds
 
 #: Small, so that no MTU matters, and enough each way for a loss of one in a hundred to show.
 _PROBE_BYTES, _PROBE_COUNT = 64, 256

@@ -7,9 +7,9 @@ from typing import Any, cast
 from rdmacheck.evidence.ports import Port, ports_of, rails_of
 from rdmacheck.evidence.run import Job, MulticastJob, Omission, PerftestJob, PmaJob, Run, TransferJob
 from rdmacheck.plan import MulticastGroup, Plan, PlannedWorkload
+from rdmacheck.plan.workload import PathMtu, oversize_datagram
+from rdmacheck.topology.pairs import in_rounds, pairs_of
 from rdmacheck.validation.phases import multicast_phases
-from rdmacheck.validation.topology import in_rounds, pairs_of
-from rdmacheck.workload import PathMtu, oversize_datagram
 
 #: Some hardware refreshes its counters only once a second.
 _HARDWARE_QUIET_SECONDS = 1.1

@@ -21,14 +21,14 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
-from rdmacheck.bundle import NodeError, UnreachableError
+from rdmacheck.engine.bundle import NodeError, UnreachableError
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.ports import ports_of
 from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Link, PortSurvey, Record, Run
 from rdmacheck.evidence.store import RunFolder
-from rdmacheck.inputs import suggestion
 from rdmacheck.plan import Plan, parse_plan
-from rdmacheck.validation.owner import has_ended
+from rdmacheck.support.inputs import suggestion
+from rdmacheck.support.owner import has_ended
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import deadline_for, schedule
 

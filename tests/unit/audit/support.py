@@ -6,9 +6,9 @@ import os
 from datetime import UTC, datetime, timedelta
 
 from rdmacheck.audit import audit, parse_policy
-from rdmacheck.audit.collect import Collection, snapshot_here
-from rdmacheck.audit.perfquery_names import ERROR_NAMES
-from rdmacheck.audit.snapshot import Device, Host, Port, assemble
+from rdmacheck.audit.sources.hosts import Collection, snapshot_here
+from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
+from rdmacheck.evidence.snapshot import Device, Host, Port, assemble
 from rdmacheck.results import Verdict
 from tests.lab.support import rdmacheck
 

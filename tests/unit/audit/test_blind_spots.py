@@ -3,9 +3,9 @@
 import pytest
 
 from rdmacheck.audit import audit, load_snapshot, parse_policy, save_snapshot
-from rdmacheck.audit.pasted import parse_pasted
-from rdmacheck.audit.snapshot import failed_host
+from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.errors import InputError
+from rdmacheck.evidence.snapshot import failed_host
 from tests.lab.support import rdmacheck
 from tests.unit.audit.support import (
     MLX5,

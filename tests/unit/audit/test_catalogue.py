@@ -1,8 +1,8 @@
 import pytest
 
-from rdmacheck.audit.perfquery_names import NAMES
 from rdmacheck.catalogue import Kind, drivers, recognise
 from rdmacheck.catalogue.drivers import standard
+from rdmacheck.catalogue.perfquery_names import NAMES
 from tests.unit.audit.support import card, findings, folder, judge, with_cause
 
 

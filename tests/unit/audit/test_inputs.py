@@ -7,7 +7,7 @@ import re
 import pytest
 
 from rdmacheck.audit import audit, load_snapshot, save_snapshot
-from rdmacheck.audit.perfquery_names import ERROR_NAMES
+from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
 from rdmacheck.errors import InputError
 from tests.unit.audit.support import card, findings, fleet, host, only_port, with_cause
 

@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from rdmacheck.audit import audit, hostlist, save_snapshot
+from rdmacheck.audit import audit, save_snapshot
 from rdmacheck.audit.folding import describe
 from rdmacheck.audit.formats import to_csv, to_drain_list, to_prometheus
-from rdmacheck.audit.snapshot import failed_host
+from rdmacheck.evidence.snapshot import failed_host
+from rdmacheck.support import hostlist
 from tests.lab.support import rdmacheck
 from tests.unit.audit.support import audit_command, card, card_files, fleet, host, write_tree
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from rdmacheck.audit import audit, load_policy, parse_policy
-from rdmacheck.audit.snapshot import assemble, failed_host
 from rdmacheck.errors import InputError
+from rdmacheck.evidence.snapshot import assemble, failed_host
 from tests.unit.audit.support import NOON, card, findings, fleet, host, judge, with_cause
 
 REPOSITORY = Path(__file__).parents[3]

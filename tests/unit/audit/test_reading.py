@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters import ethtool, sysfs
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import collect
 from rdmacheck.audit import audit, parse_policy
-from rdmacheck.bundle import PYTHON_FLAGS, build_script, read_answer
+from rdmacheck.engine.bundle import PYTHON_FLAGS, build_script, read_answer
 from rdmacheck.errors import InputError
 from rdmacheck.results import Verdict, overall
 from tests.unit.audit.support import (

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rdmacheck.audit import audit, parse_policy
-from rdmacheck.audit.snapshot import failed_host
+from rdmacheck.evidence.snapshot import failed_host
 from tests.unit.audit.support import MLX5, STANDARD, card, findings, fleet, folder, growth, host, judge, with_cause
 
 A, B = "0002:c903:0000:000a", "0002:c903:0000:000b"

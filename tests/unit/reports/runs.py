@@ -5,10 +5,10 @@ from pathlib import Path
 
 import msgspec
 
+from rdmacheck.actions import nightly as actions
 from rdmacheck.audit import load_snapshot, save_snapshot
 from rdmacheck.evidence.run import MulticastJob, PortId, Run
 from rdmacheck.evidence.store import load_run, save_run
-from rdmacheck.nightly import actions
 from rdmacheck.nightly.archive import Archive
 
 DATA = Path(__file__).parents[2] / "data/runs"

@@ -12,7 +12,7 @@ from rdmacheck.evidence.store import load_run
 from rdmacheck.reports.formats import RENDERERS
 from rdmacheck.reports.report import open_report
 from rdmacheck.reports.trend import read_history
-from rdmacheck.text import printable
+from rdmacheck.support.text import printable
 from tests.lab.support import rdmacheck
 from tests.unit.reports.runs import FAULTY, HEALTHY, MARKUP, full_of_markup, keep_night, renamed, saved, snapshot
 

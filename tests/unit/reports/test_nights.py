@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from rdmacheck.audit.snapshot import failed_host
 from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.evidence.snapshot import failed_host
 from rdmacheck.nightly.archive import Archive
 from rdmacheck.nightly.lock import Lock
 from rdmacheck.reports.report import open_report

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Gid, TransferJob
 from rdmacheck.plan import Plan, load_plan, parse_plan
+from rdmacheck.topology.pairs import in_rounds, pairs_of
 from rdmacheck.validation.schedule import schedule
-from rdmacheck.validation.topology import in_rounds, pairs_of
 from tests.unit.validation.evidence import port, run_of
 
 CLEAN = """\

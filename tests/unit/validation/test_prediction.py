@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from rdmacheck.cli.predict import predict as predict_command
 from rdmacheck.errors import InputError
-from rdmacheck.workload import parse_size
+from rdmacheck.plan.workload import parse_size
 from tests.unit.validation.evidence import RXE, add_transfer, port, recorded, run_of, worst
 
 INEXPRESSIBLE = ("mcast", "pma", "pysock", "rping", "mckey", "rc_rnr", "ud_send_1025_over_mtu")

@@ -7,13 +7,13 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 
-from rdmacheck.audit import hostlist
-from rdmacheck.audit.perfquery_names import sysfs_name
 from rdmacheck.audit.place import Card
+from rdmacheck.catalogue.perfquery_names import sysfs_name
 from rdmacheck.results import Result, Verdict
+from rdmacheck.support import hostlist
 
 if TYPE_CHECKING:
-    from rdmacheck.audit.policy_schema import Waiver
+    from rdmacheck.audit.policy.schema import Waiver
 
 
 def _counters(result: Result) -> set[str]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
-from rdmacheck.inputs import AnyCase, InputModel, Integer
+from rdmacheck.support.inputs import AnyCase, InputModel, Integer
 
 Transport = Literal["rc", "uc", "ud"]
 Operation = Literal["send", "send_imm", "write", "write_imm", "read", "fetch_add", "cmp_swap"]

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rdmacheck.audit.counters import CounterCheck
-from rdmacheck.audit.history import Past
+from rdmacheck.audit.checks.counters import CounterCheck
+from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.place import Card, Place
-from rdmacheck.audit.policy import HostRules
+from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.audit.readings import Growth, compare, key_of, read
-from rdmacheck.audit.snapshot import Folders, Host, Port
 from rdmacheck.audit.wording import duration
 from rdmacheck.catalogue import Figure, traffic
+from rdmacheck.evidence.snapshot import Folders, Host, Port
 from rdmacheck.results import Result, Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 _SYSFS_FOLDERS = {"counters", "counters_ext", "hw_counters"}
 

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from rdmacheck.audit.place import Card, Place
-from rdmacheck.audit.snapshot import Host
 from rdmacheck.audit.wording import listed
+from rdmacheck.evidence.snapshot import Host
 from rdmacheck.results import Result, Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 if TYPE_CHECKING:
-    from rdmacheck.audit.policy_schema import Expectation
+    from rdmacheck.audit.policy.schema import Expectation
 
 
 def _active(cards: list[Card], expectation: Expectation) -> int:

@@ -2,8 +2,8 @@
 
 import re
 
-from rdmacheck.audit.perfquery_names import NAMES, sysfs_name
 from rdmacheck.audit.wording import suggestion
+from rdmacheck.catalogue.perfquery_names import NAMES, sysfs_name
 from rdmacheck.errors import InputError
 
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(.*)")

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from rdmacheck.bundle import CALL_SECONDS, PYTHON_FLAGS, UnreachableError, build_script, read_answer
-from rdmacheck.testing.host_keys import check_host_keys
+from rdmacheck.engine.bundle import CALL_SECONDS, PYTHON_FLAGS, UnreachableError, build_script, read_answer
+from rdmacheck.engine.testinfra.host_keys import check_host_keys
 
 
 def host_name(host: Any) -> str:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rdmacheck.audit.history import Past
+from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.place import Place
-from rdmacheck.audit.policy import HostRules
+from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.audit.readings import Growth, Key, Reading
 from rdmacheck.audit.wording import amount, duration, listed
 from rdmacheck.results import Result, Verdict
-from rdmacheck.text import counted
+from rdmacheck.support.text import counted
 
 _HOUR = 3600
 #: One error in a second is no evidence of 3,600 an hour, so a rate is taken over at least this long.

@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rdmacheck.audit.collect import CRITERIA_VARIABLE, Collection
 from rdmacheck.audit.folding import describe
 from rdmacheck.audit.judge import audit
-from rdmacheck.audit.policy import load_policy
+from rdmacheck.audit.policy.rules import load_policy
 from rdmacheck.audit.rollover import replacing
-from rdmacheck.audit.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
-from rdmacheck.audit.storage import load_snapshot, save_snapshot
-from rdmacheck.bridge import UnreachableError, call_node, plain
-from rdmacheck.bundle import packed_sources
+from rdmacheck.audit.sources.files import load_snapshot, save_snapshot
+from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, Collection
+from rdmacheck.engine.ansible.task import UnreachableError, call_node, plain
+from rdmacheck.engine.bundle import packed_sources
 from rdmacheck.errors import InputError, RdmacheckError
-from rdmacheck.files import is_same_file, write_atomically
+from rdmacheck.evidence.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
 from rdmacheck.results import Result, Verdict, overall, results_document
+from rdmacheck.support.files import is_same_file, write_atomically
 
 _MODULE = "rdmacheck.fabric.rdma_snapshot"
 

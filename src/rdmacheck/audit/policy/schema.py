@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import KEYS, check_selector
-from rdmacheck.inputs import AnyCase, InputModel, Integer, Number
+from rdmacheck.support.inputs import AnyCase, InputModel, Integer, Number
 
 _RATE = re.compile(r"\s*([0-9.]+)\s*G(b|bit)?(ps|/s|/sec)?\s*(\(.*\))?\s*", re.IGNORECASE)
 

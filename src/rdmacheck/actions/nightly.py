@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rdmacheck.audit import Snapshot, load_policy, load_snapshot, save_snapshot
-from rdmacheck.audit.storage import MAX_SNAPSHOT_BYTES
+from rdmacheck.audit.sources.files import MAX_SNAPSHOT_BYTES
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.store import save_run
-from rdmacheck.files import MAX_TEXT_BYTES, read_bytes, write_atomically
 from rdmacheck.nightly.archive import REPORT_FILES, Archive, Manifest, Night, write_stored
 from rdmacheck.nightly.baseline import next_baseline
 from rdmacheck.nightly.lock import Lock
@@ -19,6 +18,7 @@ from rdmacheck.reports.report import Report, open_night
 from rdmacheck.reports.summary import result_lines
 from rdmacheck.reports.trend import read_history, summarise
 from rdmacheck.results import Verdict
+from rdmacheck.support.files import MAX_TEXT_BYTES, read_bytes, write_atomically
 from rdmacheck.validation.session import Session
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from rdmacheck.audit.pasted import parse_pasted
-from rdmacheck.audit.snapshot import SNAPSHOT_FORMAT, Snapshot
+from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.errors import InputError
-from rdmacheck.files import decode_text, read_bytes, write_atomically
+from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Snapshot
+from rdmacheck.support.files import decode_text, read_bytes, write_atomically
 
 MAX_SNAPSHOT_BYTES = 2**29
 #: As a path, standard input or output.

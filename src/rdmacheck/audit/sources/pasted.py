@@ -7,9 +7,9 @@ import json
 import re
 from collections.abc import Iterator
 
-from rdmacheck.audit.perfquery_names import ERROR_NAMES, sysfs_name
-from rdmacheck.audit.snapshot import NAMELESS_HOST, Device, Folder, Host, Port, Snapshot, assemble
+from rdmacheck.catalogue.perfquery_names import ERROR_NAMES, sysfs_name
 from rdmacheck.errors import InputError
+from rdmacheck.evidence.snapshot import NAMELESS_HOST, Device, Folder, Host, Port, Snapshot, assemble
 
 MAX_PASTED_CHARACTERS = 16 * 2**20
 

@@ -10,17 +10,17 @@ from typing import Any
 
 from ansible.errors import AnsibleError
 
-from rdmacheck.bridge import call_node, plain
-from rdmacheck.bundle import CALL_SECONDS, NodeError, packed_sources
 from rdmacheck.checks.judge import judge
+from rdmacheck.engine.ansible.task import call_node, plain
+from rdmacheck.engine.bundle import CALL_SECONDS, NodeError, packed_sources
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.store import save_run
-from rdmacheck.files import write_atomically
 from rdmacheck.plan import Plan, load_plan, parse_plan
 from rdmacheck.reports.dry_run import describe_schedule
 from rdmacheck.reports.summary import condense, result_lines
 from rdmacheck.results import Verdict, results_document
-from rdmacheck.validation.owner import owner_of
+from rdmacheck.support.files import write_atomically
+from rdmacheck.support.owner import owner_of
 from rdmacheck.validation.session import ENTRIES, HostSettings, Session
 
 _MODULE = "rdmacheck.fabric.rdma_traffic"

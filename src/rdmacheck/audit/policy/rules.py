@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import yaml
 
-from rdmacheck.audit.perfquery_names import NAMES, sysfs_name
-from rdmacheck.audit.snapshot import Snapshot
-from rdmacheck.audit.thresholds import is_threshold_file, parse_thresholds
+from rdmacheck.audit.policy.thresholds import is_threshold_file, parse_thresholds
 from rdmacheck.audit.wording import suggestion
 from rdmacheck.catalogue.drivers import drivers, standard
+from rdmacheck.catalogue.perfquery_names import NAMES, sysfs_name
 from rdmacheck.errors import InputError
-from rdmacheck.files import parse_yaml, read_text
+from rdmacheck.evidence.snapshot import Snapshot
+from rdmacheck.support.files import parse_yaml, read_text
 
 if TYPE_CHECKING:
-    from rdmacheck.audit.policy_schema import Document, Expectation, Rules, Waiver
+    from rdmacheck.audit.policy.schema import Document, Expectation, Rules, Waiver
 
 KeyPath = tuple[Any, ...]
 
@@ -103,7 +103,7 @@ class HostRules:
 def _layer(data: Any, origin: _Origin) -> _Layer:
     from pydantic import ValidationError
 
-    from rdmacheck.audit.policy_schema import Document
+    from rdmacheck.audit.policy.schema import Document
 
     try:
         return _Layer(Document.model_validate({} if data is None else data), origin)

@@ -7,8 +7,8 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure
 
-from rdmacheck.bundle import PYTHON_FLAGS, NoAnswerError, NodeError, UnreachableError, build_script, read_answer
-from rdmacheck.deadline import Expired, worker_deadline
+from rdmacheck.engine.ansible.deadline import Expired, worker_deadline
+from rdmacheck.engine.bundle import PYTHON_FLAGS, NoAnswerError, NodeError, UnreachableError, build_script, read_answer
 
 __all__ = ["NodeError", "UnreachableError", "call_node", "plain"]
 

@@ -10,10 +10,10 @@ import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import check_selector
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import collect
-from rdmacheck.audit.snapshot import NAMELESS_HOST, Snapshot, assemble, host_from_record
-from rdmacheck.audit.storage import load_snapshot
+from rdmacheck.audit.sources.files import load_snapshot
 from rdmacheck.engine import Event, Target, run_playbook
 from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.evidence.snapshot import NAMELESS_HOST, Snapshot, assemble, host_from_record
 
 #: In the playbook's environment, names the file in which it hands the inventory's Criteria to the command.
 CRITERIA_VARIABLE = "RDMACHECK_AUDIT_CRITERIA"

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from rdmacheck.audit.place import Card
-from rdmacheck.audit.policy import HostRules
-from rdmacheck.audit.snapshot import Snapshot
+from rdmacheck.audit.policy.rules import HostRules
+from rdmacheck.evidence.snapshot import Snapshot
 from rdmacheck.results import Result, Verdict
 
 _FEWEST_PEERS = 3

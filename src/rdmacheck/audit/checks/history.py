@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from rdmacheck.audit.place import Card, Place
-from rdmacheck.audit.snapshot import Device, Host
 from rdmacheck.audit.wording import duration
+from rdmacheck.evidence.snapshot import Device, Host
 from rdmacheck.results import Result, Verdict
 
 

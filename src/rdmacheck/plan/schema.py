@@ -1,4 +1,4 @@
-"""A plan: what a validation sends, between whom, and how strictly it is judged."""
+"""The keys of a plan, and reading one."""
 
 import ipaddress
 from pathlib import Path
@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from rdmacheck.errors import InputError
-from rdmacheck.files import load_yaml
-from rdmacheck.inputs import AnyCase, InputModel, Integer, Number, parse_input
-from rdmacheck.workload import Size, Workload
+from rdmacheck.plan.workload import Size, Workload
+from rdmacheck.support.files import load_yaml
+from rdmacheck.support.inputs import AnyCase, InputModel, Integer, Number, parse_input
 
 PLAN_FORMAT = 1
 _MOST_ENTRIES = 10_000

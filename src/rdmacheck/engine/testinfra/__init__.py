@@ -1,0 +1,1 @@
+"""Reach hosts through testinfra."""

@@ -1,0 +1,1 @@
+"""Which ports belong together, and who sends to whom."""
