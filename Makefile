@@ -35,6 +35,7 @@ lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/ansible-lint
 
 benchmarks: ## Wants a quiet machine. Runs them all, and fails if any misses its target.
@@ -42,4 +43,4 @@ benchmarks: ## Wants a quiet machine. Runs them all, and fails if any misses its
 	status=0; for benchmark in benchmarks/*.py; do $(BIN)/python $$benchmark || status=1; done; exit $$status
 
 clean:
-	rm -rf .venv* .ansible .mypy_cache .pytest_cache .ruff_cache build dist
+	rm -rf .venv* .ansible .import_linter_cache .mypy_cache .pytest_cache .ruff_cache build dist

@@ -18,15 +18,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from rdmacheck.audit import save_snapshot
-from rdmacheck.catalogue import Driver, Kind, drivers
-from rdmacheck.catalogue.drivers import standard
-from rdmacheck.evidence.snapshot import Device, Folder, Host, Port, assemble
+from rdmacheck.catalogue import Driver, Kind, drivers, standard
+from rdmacheck.evidence.snapshot import Device, Host, StoredFolder, StoredPort, assemble
 
 PORTS = 8
 ROUNDS = 3
 
 
-def folder_of(driver: Driver, seed: int, night: int) -> Folder:
+def folder_of(driver: Driver, seed: int, night: int) -> StoredFolder:
     chance = random.Random(seed)
     values = {}
     for name, counter in driver.counters.items():
@@ -38,13 +37,13 @@ def folder_of(driver: Driver, seed: int, night: int) -> Folder:
             values[name] = chance.randrange(1, 500) + night * 30_000 * (seed % 100 == 0)
         else:
             values[name] = 0
-    return {"values": values, "errors": {}}
+    return StoredFolder(values, {})
 
 
 def device_of(seed: int, night: int) -> Device:
     own = folder_of(drivers()["mlx5"], seed, night)
     counters = {"counters": folder_of(standard(), seed, night), "hw_counters": own, "netlink": own}
-    port = Port(state="ACTIVE", rate=400, link_layer="InfiniBand", mtu=4092, counters=counters)
+    port = StoredPort(state="ACTIVE", rate=400, link_layer="InfiniBand", mtu=4092, counters=counters)
     return Device(driver="mlx5_core", node_guid=f"{seed + 1:016x}", firmware="28.41.1000", ports={"1": port})
 
 

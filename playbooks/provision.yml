@@ -11,6 +11,7 @@
       ansible.builtin.debug:
         msg: "{{ inventory_hostname }} has no rdmacheck_profile, so nothing on it was changed."
       when: rdmacheck_profile | default('', true) is falsy
+      tags: [rdmacheck_no_profile]
 
     - name: Choose the role by profile
       ansible.builtin.include_role:

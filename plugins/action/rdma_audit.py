@@ -5,26 +5,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
+from ..modules.rdma_audit import DOCUMENTATION
 from ..plugin_utils.controller import import_controller, require_controller
+from ..plugin_utils.task import ControllerTask
 
 _actions = import_controller("rdmacheck.actions.audit")
 
-_OPTIONS = {
-    "registered": {"type": "str", "required": True},
-    "snapshot": {"type": "path"},
-    "baseline": {"type": "path"},
-    "policy": {"type": "list", "elements": "path", "default": []},
-    "results": {"type": "path"},
-    "judge": {"type": "bool", "default": True},
-    "strict": {"type": "bool", "default": True},
-}
 
-
-class ActionModule(ActionBase):  # type: ignore[misc]
-    _requires_connection = False
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Any:
-        super().run(tmp, task_vars)
-        return require_controller(_actions).judge_play(task_vars, self.validate_argument_spec(_OPTIONS)[1])
+class ActionModule(ControllerTask):
+    def perform(self) -> Any:
+        return require_controller(_actions).judge_play(self.variables, self.documented_options(DOCUMENTATION))

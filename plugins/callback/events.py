@@ -22,18 +22,21 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_TYPE = "stdout"
     CALLBACK_NAME = "rdmacheck.fabric.events"
 
-    def _emit(self, kind: str, **fields: str) -> None:
+    def _emit(self, kind: str, **fields: Any) -> None:
         self._display.display(json.dumps({"event": kind, **fields}))
 
     def _emit_outcome(self, kind: str, result: Any) -> None:
         # ansible-core 2.19 made these attributes public.
-        host, values = (result.host, result.result) if hasattr(result, "host") else (result._host, result._result)
+        if hasattr(result, "host"):
+            host, task, values = result.host, result.task, result.result
+        else:
+            host, task, values = result._host, result._task, result._result
         failed_items = [item for item in values.get("results", ()) if isinstance(item, dict) and item.get("failed")]
         source = failed_items[0] if failed_items else values
         message = source.get("msg", "") if kind == "ok" else f"{source.get('msg', '')} {source.get('stderr', '')}"
         if kind == "ok" and values.get("changed"):
             kind = "changed"
-        self._emit(kind, host=host.get_name(), message=str(message).strip())
+        self._emit(kind, host=host.get_name(), message=str(message).strip(), tags=list(map(str, task.tags)))
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         self._emit("task", message=task.get_name().rpartition(" : ")[2])

@@ -29,6 +29,18 @@ class Flow:
     def bytes(self) -> int:
         return self.payload + self.headers + self.padding + self.acknowledgements
 
+    @property
+    def bytes_a_packet(self) -> int:
+        """For a flow whose packets are all of one size."""
+        return self.bytes // self.packets
+
+    @property
+    def parts(self) -> dict[str, int]:
+        return {name: size for name, size in vars(self).items() if name != "packets"}
+
+    def amount(self, unit: str) -> int:
+        return {"packets": self.packets, "bytes": self.bytes}[unit]
+
     def __add__(self, other: "Flow") -> "Flow":
         return Flow(*(own + others for own, others in zip(vars(self).values(), vars(other).values(), strict=True)))
 
@@ -41,11 +53,16 @@ class Prediction:
     requester: Flow
     responder: Flow
 
+    @property
+    def total(self) -> Flow:
+        return self.requester + self.responder
+
+    @property
+    def sides(self) -> dict[str, Flow]:
+        return {"requester": self.requester, "responder": self.responder}
+
     def to_json(self) -> dict[str, dict[str, int]]:
-        return {
-            side: {"packets": flow.packets, "bytes": flow.bytes}
-            for side, flow in (("requester", self.requester), ("responder", self.responder))
-        }
+        return {side: {"packets": flow.packets, "bytes": flow.bytes} for side, flow in self.sides.items()}
 
 
 def predict(transport: str, op: str, size: int, count: int, mtu: int, ip: int) -> Prediction:

@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from rdmacheck.nightly.archive import Archive
-from rdmacheck.reports.report import open_report
-from rdmacheck.reports.trend import read_history
+from rdmacheck.nightly.saved import open_report
 from tests.lab.support import ansible_playbook, wait_until
 from tests.lab.validation import ENDLESS, NOTHING, findings, has_agent, packets_sent
+from tests.unit.reports.runs import history_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PLAYBOOK = "rdmacheck.fabric.nightly"
@@ -61,7 +61,7 @@ def test_a_link_that_is_down_is_one_finding_though_audit_and_validation_both_see
     assert night(lab, tmp_path)[0] == 0
     lab.fault("link-down", "node2")
     assert night(lab, tmp_path)[0] != 0
-    assert findings(open_report(tmp_path).condensed) == [("fail", "link-down", "node2")]
+    assert findings(open_report(tmp_path).folded) == [("fail", "link-down", "node2")]
 
 
 def test_a_flap_between_nights_is_found_by_the_audit(lab, tmp_path):
@@ -86,7 +86,7 @@ def test_overlapping_runs_take_turns(lab, tmp_path):
     assert [status for status, _ in outcomes] == [0, 0], outcomes
     first, second = (open_report(each.path) for each in Archive(tmp_path).nights())
     assert (first.verdict, second.verdict) == ("pass", "pass")
-    assert (first.audit.baseline is None, second.audit.baseline is None) == (True, False)
+    assert (first.baseline is None, second.baseline is None) == (True, False)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
@@ -101,14 +101,14 @@ def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab,
         finally:
             os.killpg(process.pid, ending)
     report = open_report(tmp_path)
-    assert (report.verdict, set(report.audit.snapshot.hosts)) == ("unknown", set(lab.nodes))
+    assert (report.verdict, set(report.snapshot.hosts)) == ("unknown", set(lab.nodes))
     if ending == signal.SIGINT:
         folder = f"rdmacheck_validate_folder={report.path}/evidence"
         assert ansible_playbook(lab, "rdmacheck.fabric.abort", "-e", folder).returncode == 0
     wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 120)
     status, output = night(lab, tmp_path, wait=0)
     assert status == 0, output
-    assert read_history(tmp_path, open_report(tmp_path)).runs[0].verdict == "unknown"
+    assert history_of(tmp_path).runs[0].verdict == "unknown"
 
 
 def test_check_mode_and_bad_options_start_no_run(lab, tmp_path):

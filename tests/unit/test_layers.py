@@ -1,42 +1,67 @@
-"""The checker and the emulator are independent witnesses only while neither imports the other."""
+"""Rules of the architecture that import-linter cannot see."""
 
 import ast
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from rdmacheck.catalogue import drivers
+from rdmacheck.lab.spec import EMULATOR_PROFILES
+
 ROOT = Path(__file__).parents[2]
 
 
-def absolute_imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
+def sources(*folders):
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    assert paths
+    return {path.relative_to(ROOT).as_posix(): list(ast.walk(ast.parse(path.read_text()))) for path in paths}
+
+
+def absolute_imports(nodes):
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.level == 0:
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def offenders(folder, is_forbidden):
-    paths = [path for path in (ROOT / folder).rglob("*.py") if "lab" not in path.relative_to(ROOT / folder).parts]
-    assert paths
-    return {(path.name, name) for path in paths for name in absolute_imports(path) if is_forbidden(name)}
+            yield node.module
 
 
 @pytest.mark.parametrize("folder", ["plugins/module_utils", "lab/emulator"])
 def test_node_code_needs_only_the_standard_library(folder):
-    assert offenders(folder, lambda name: name.partition(".")[0] not in sys.stdlib_module_names) == set()
+    imported = {name.partition(".")[0] for nodes in sources(folder).values() for name in absolute_imports(nodes)}
+    assert imported <= sys.stdlib_module_names
 
 
-def test_only_the_lab_commands_import_the_lab():
-    importers = {name for name, _ in offenders("src/rdmacheck", lambda name: name.startswith("rdmacheck.lab"))}
-    assert importers == {"lab.py", "demo.py"}
+def comparisons(*folders):
+    for path, nodes in sources(*folders).items():
+        yield from ((path, node) for node in nodes if isinstance(node, ast.Compare))
 
 
-@pytest.mark.parametrize(
-    ("folder", "above"),
-    [("evidence", ["checks", "reports", "validation", "cli"]), ("checks", ["reports", "validation", "cli", "engine"])],
-)
-def test_imports_run_one_way(folder, above):
-    layers = tuple(f"rdmacheck.{layer}" for layer in above)
-    assert offenders(f"src/rdmacheck/{folder}", lambda name: name.startswith(layers)) == set()
+def test_no_code_tests_the_name_of_a_driver():
+    names = {*drivers(), *EMULATOR_PROFILES}
+    found = [
+        (path, ast.unparse(comparison))
+        for path, comparison in comparisons("src/rdmacheck", "plugins", "lab")
+        if any(isinstance(node, ast.Constant) and node.value in names for node in ast.walk(comparison))
+    ]
+    assert found == []
+
+
+def test_no_decision_is_read_from_a_message_or_from_details():
+    found = [
+        (path, ast.unparse(comparison))
+        for path, comparison in comparisons("src/rdmacheck")
+        if re.search(r"\.(message|details)\b", ast.unparse(comparison))
+    ]
+    assert found == []
+
+
+def test_private_names_of_ansible_stay_in_one_file():
+    private = {"_task", "_templar", "_connection", "_play_context", "_execute_module", "_low_level_execute_command"}
+    users = {
+        path
+        for path, nodes in sources("src/rdmacheck", "plugins/action", "plugins/plugin_utils").items()
+        if any(isinstance(node, ast.Attribute) and node.attr in private for node in nodes)
+    }
+    assert users == {"plugins/plugin_utils/task.py"}

@@ -211,7 +211,7 @@ def add_counters(device: dict[str, Any], name: str, root: str = "/sys") -> None:
         port["counters"] = read_port_counters(name, number, root)
 
 
-def _is_link_local(gid: str) -> bool:
+def is_link_local(gid: str) -> bool:
     return gid.startswith(("fe8", "fe9", "fea", "feb", _IPV4_PREFIX + "a9fe:"))
 
 
@@ -230,6 +230,6 @@ def choose_gid(port: dict[str, Any], ip_version: int | None = None) -> dict[str,
 
     return min(
         (entry for entry in gids if ip_version in (None, version(entry))),
-        key=lambda entry: (_is_link_local(entry["gid"]), entry["type"] != "RoCE v2", version(entry), entry["index"]),
+        key=lambda entry: (is_link_local(entry["gid"]), entry["type"] != "RoCE v2", version(entry), entry["index"]),
         default=None,
     )

@@ -14,7 +14,7 @@ import struct
 from collections import Counter
 from typing import Any, Callable
 
-from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End, tally
+from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End
 from ..traffic.payload import Payload
 from ..verbs.interface import GRH_BYTES, MULTICAST_QPN, Completion, Destination, QueuePair, ReceiveRequest, SendRequest
 
@@ -172,13 +172,12 @@ class _Member:
             self._linger = SHORT_LINGER_SECONDS
 
     def _handle(self, index: int, completion: Completion) -> None:
-        evidence = self._end.evidence
         if not completion.is_receive:
             self._sends_outstanding -= 1
         if completion.status != "success":
-            tally(evidence["errors"], completion.status)
+            self._end.note_failure(completion)
         elif not completion.is_receive:
-            evidence["completed"] += 1
+            self._end.evidence["completed"] += 1
         else:
             self._record(index, completion)
             self._queue_pairs[index].post_receive([self._receive(completion.id)])
@@ -194,8 +193,7 @@ class _Member:
         else:
             damage = self._payload.damage(self._memory.buffer, offset, serial)
         if damage:
-            self._end.evidence["damaged"] += 1
-            self._end.evidence.setdefault("damage", damage)
+            self._end.note_damage(damage)
         elif self._calls is not None and is_call:
             # Only the second queue pair is a member. Whether others get copies is the phases' question.
             self._calls[caller] += index == 1

@@ -10,7 +10,7 @@ import struct
 import time
 from typing import Any
 
-from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End, tally
+from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End
 from ..traffic.path_probe import probe_plain_udp
 from ..traffic.payload import Payload
 from ..verbs.interface import GRH_BYTES, Completion, Connection, Destination, ReceiveRequest, SendRequest
@@ -86,14 +86,13 @@ class _Side:
         if damage is None:
             self.evidence["verified"] += 1
         else:
-            self.evidence["damaged"] += 1
-            self.evidence.setdefault("damage", damage)
+            self.end.note_damage(damage)
 
     def count_completion(self, completion: Completion) -> bool:
         if completion.status == "success":
             self.evidence["completed"] += 1
         else:
-            tally(self.evidence["errors"], completion.status)
+            self.end.note_failure(completion)
         return completion.status == "success"
 
     def word_damage(self, offset: int, operations: int) -> str | None:

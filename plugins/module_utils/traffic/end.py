@@ -45,6 +45,14 @@ class End:
             raise OSError(errno.EADDRNOTAVAIL, f"{self.port['device']} has no IPv{version} address")
         return gid
 
+    def note_failure(self, completion: Completion) -> None:
+        errors = self.evidence["errors"]
+        errors[completion.status] = errors.get(completion.status, 0) + 1
+
+    def note_damage(self, damage: str) -> None:
+        self.evidence["damaged"] += 1
+        self.evidence.setdefault("damage", damage)
+
     def poll_until(
         self,
         done: Callable[[], bool],
@@ -70,7 +78,3 @@ class End:
                 last_progress = time.monotonic()
             elif expired:
                 return False
-
-
-def tally(counts: dict[str, int], name: str) -> None:
-    counts[name] = counts.get(name, 0) + 1

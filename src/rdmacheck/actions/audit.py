@@ -6,37 +6,35 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rdmacheck.audit.folding import describe
-from rdmacheck.audit.judge import audit
-from rdmacheck.audit.policy.rules import load_policy
+from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task
+from rdmacheck.actions.outcome import failure, judged
+from rdmacheck.audit import audit, load_policy, load_snapshot, save_snapshot
 from rdmacheck.audit.rollover import replacing
-from rdmacheck.audit.sources.files import load_snapshot, save_snapshot
-from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, Collection
-from rdmacheck.engine.ansible.task import UnreachableError, call_node, plain
-from rdmacheck.engine.bundle import packed_sources
+from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, READ_HOST, Collection, add_inventory
+from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
+from rdmacheck.engine.bundle import prepare
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
-from rdmacheck.results import Result, Verdict, overall, results_document
+from rdmacheck.reports.lines import audit_lines
+from rdmacheck.results import Result
+from rdmacheck.results.folding import fold
 from rdmacheck.support.files import is_same_file, write_atomically
 
-_MODULE = "rdmacheck.fabric.rdma_snapshot"
-
-packed_sources("counters.snapshot")
+prepare(READ_HOST)
 
 
-def read_host(action: Any, task_vars: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    arguments = {**options, "as_json": False}
+def read_host(task: Task, options: dict[str, Any]) -> dict[str, Any]:
+    fleet = AnsibleFleet(task)
     try:
         # Refuses bad options before any connection is made.
         Collection(tuple(options["include"]), tuple(options["exclude"]), timeout=options["timeout"])
-        answer = call_node(
-            action, task_vars, "counters.snapshot:collect", _MODULE, arguments, deadline=options["timeout"]
-        )
-    except UnreachableError as error:
-        return {"unreachable": True, "msg": str(error)}
-    except RdmacheckError as error:
-        return {"failed": True, "msg": str(error)}
-    return {"changed": False, "host": json.dumps(answer["host"]) if options["as_json"] else answer["host"]}
+    except InputError as error:
+        return failure(error)
+    (reply,) = fleet.run(READ_HOST, {fleet.hosts[0]: {**options, "as_json": False}}, options["timeout"])
+    if reply.error:
+        return failure(reply.error)
+    record = reply.answer["host"]
+    return {"changed": False, "host": json.dumps(record) if options["as_json"] else record}
 
 
 def _host(variables: Mapping[str, Any], registered: str) -> Host:
@@ -46,10 +44,7 @@ def _host(variables: Mapping[str, Any], registered: str) -> Host:
         host = failed_host(plain(result.get("msg", "it left the play before it was read")))
     else:
         host = host_from_record(json.loads(record) if isinstance(record, str) else plain(record))
-    host.groups = [group for group in plain(variables["group_names"]) if group != "ungrouped"]
-    if "rdmacheck_policy" in variables:
-        host.policy = plain(variables["rdmacheck_policy"])
-    return host
+    return add_inventory(host, lambda name: plain(variables[name]) if name in variables else None)
 
 
 def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
@@ -72,8 +67,6 @@ def _judge(snapshot: Snapshot, options: dict[str, Any]) -> list[Result]:
         raise
     if target:
         save_snapshot(replacing(baseline, snapshot) if baseline and replaces_baseline else snapshot, target)
-    if options["results"]:
-        write_atomically(Path(options["results"]), json.dumps(results_document(results)) + "\n")
     return results
 
 
@@ -87,14 +80,6 @@ def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any]) -> dict[st
                 save_snapshot(snapshot, Path(options["snapshot"]))
             return {"changed": False}
         results = _judge(snapshot, options)
+        return judged("audit", results, audit_lines(fold(results)), options)
     except RdmacheckError as error:
-        return {"failed": True, "msg": str(error)}
-    verdict = overall(results)
-    return {
-        "changed": False,
-        "failed": options["strict"] and verdict.exit_status != 0,
-        "msg": f"The audit's verdict is {verdict}.",
-        "verdict": verdict.value,
-        "findings": describe(results),
-        "failed_hosts": sorted({result.host for result in results if result.host and result.verdict is Verdict.FAIL}),
-    }
+        return failure(error)

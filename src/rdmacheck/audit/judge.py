@@ -4,16 +4,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
 
+from rdmacheck.audit.card import Card, cards_of
 from rdmacheck.audit.checks.expectations import check_expectations, spare_ports
 from rdmacheck.audit.checks.history import History, trace
 from rdmacheck.audit.checks.peers import odd_ones_out
 from rdmacheck.audit.checks.ports import DeviceCheck
 from rdmacheck.audit.checks.waivers import apply_waivers
-from rdmacheck.audit.place import Card, Place
+from rdmacheck.audit.facts import Subject
 from rdmacheck.audit.policy.rules import HostRules, Policy, Rulebook
-from rdmacheck.audit.wording import listed
+from rdmacheck.evidence.silence import cause_of_silence
 from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, Snapshot
-from rdmacheck.results import Result, Verdict, worst_first
+from rdmacheck.results import Cause, HostPlace, Result, Verdict, worst_first
+from rdmacheck.support.text import listed
 
 
 def audit(
@@ -27,20 +29,16 @@ def audit(
     results = [*_whole_run(snapshot, earlier, rulebook), *_idle_limits(rulebook, rules.values(), earlier is not None)]
     all_cards: list[Card] = []
     for name, host in snapshot.hosts.items():
-        cards = _cards(name, host)
+        cards = cards_of(name, host)
         all_cards += cards
         findings = list(_host(name, host, cards, rules[name], earlier))
         if rules[name].waivers:
             # A waiver may name a device that has vanished.
-            old_cards = _cards(name, earlier[name]) if earlier and name in earlier else []
+            old_cards = cards_of(name, earlier[name]) if earlier and name in earlier else []
             findings = _waived(findings, rules[name], old_cards + cards, today)
         results += findings
     results += odd_ones_out(snapshot, all_cards, rules)
     return worst_first(results)
-
-
-def _cards(name: str, host: Host) -> list[Card]:
-    return [Card(name, device_name, device, device.recognise()) for device_name, device in host.devices.items()]
 
 
 def _waived(findings: list[Result], rules: HostRules, cards: list[Card], today: date) -> list[Result]:
@@ -58,17 +56,17 @@ def _baseline_hosts(snapshot: Snapshot, baseline: Snapshot) -> dict[str, Host]:
 def _whole_run(snapshot: Snapshot, earlier: dict[str, Host] | None, rulebook: Rulebook) -> Iterator[Result]:
     if groups := rulebook.unusable_groups():
         text = f"the policy's groups ({listed(groups)}) were not applied: the snapshot was taken without an inventory."
-        yield Result("expect", Verdict.UNKNOWN, text, cause="no-groups")
+        yield Result("expect", Verdict.UNKNOWN, text, cause=Cause.NO_GROUPS)
     if earlier is None:
         return
     if not any(name in earlier and not earlier[name].error for name in snapshot.hosts):
         text = "the baseline has none of the snapshot's hosts, so growth is not judged. Is it the right file?"
-        yield Result("baseline", Verdict.UNKNOWN, text, cause="no-baseline")
+        yield Result("baseline", Verdict.UNKNOWN, text, cause=Cause.NO_BASELINE)
     elif snapshot.limit is None:
         for name in earlier:
             if name not in snapshot.hosts:
                 text = "the host is in the baseline and not in the snapshot, so it was not audited."
-                yield Place(name).result("baseline", Verdict.WARN, "not-audited", text)
+                yield Subject(HostPlace(name)).result("baseline", Verdict.WARN, Cause.NOT_AUDITED, text)
 
 
 def _idle_limits(rulebook: Rulebook, rules: Collection[HostRules], has_baseline: bool) -> Iterator[Result]:
@@ -77,10 +75,10 @@ def _idle_limits(rulebook: Rulebook, rules: Collection[HostRules], has_baseline:
     limited = hourly.union(*(each.maximum for each in rules))
     if limited and (absent := sorted(limited - rulebook.counters_present)):
         text = f"no host has these counters, so their limits were not applied: {listed(absent)}."
-        yield Result("expect", Verdict.WARN, text, cause="unused-limit")
+        yield Result("expect", Verdict.WARN, text, cause=Cause.UNUSED_LIMIT)
     if hourly and not has_baseline:
         text = f"there is no baseline, so these limits per hour were not applied: {listed(sorted(hourly))}."
-        yield Result("expect", Verdict.WARN, text, cause="unused-limit")
+        yield Result("expect", Verdict.WARN, text, cause=Cause.UNUSED_LIMIT)
 
 
 def _no_devices(host: Host) -> str:
@@ -95,11 +93,11 @@ def _host(
     name: str, host: Host, cards: list[Card], rules: HostRules, earlier: dict[str, Host] | None
 ) -> Iterator[Result]:
     if host.error:
-        summary = "the host could not be read"
-        yield Place(name).result("host", Verdict.UNKNOWN, "host-down", f"{summary}: {host.error}", summary)
+        summary, cause = "the host could not be read", cause_of_silence(host.error)
+        yield Subject(HostPlace(name)).result("host", Verdict.UNKNOWN, cause, f"{summary}: {host.error}", summary)
         return
     if not cards:
-        yield Place(name).result("host", Verdict.SKIP, "no-devices", _no_devices(host))
+        yield Subject(HostPlace(name)).result("host", Verdict.SKIP, Cause.NO_DEVICES, _no_devices(host))
     history = History() if earlier is None else trace(name, cards, host, earlier.get(name))
     emulated = next((card.device.emulated for card in cards if card.device.emulated), None)
     for finding in (*history.findings, *check_expectations(name, host, cards, rules.expect)):

@@ -1,6 +1,11 @@
-"""What each driver's counters mean. The facts are the TOML files under `data/`."""
+"""What each driver can do and what its counters mean. The facts are the TOML files under `data/`.
 
-from rdmacheck.catalogue.drivers import Counter, Driver, Kind, drivers, recognise
-from rdmacheck.catalogue.traffic import Figure, traffic
+Other code asks a driver what it can do, and never tests its name.
+"""
 
-__all__ = ["Counter", "Driver", "Figure", "Kind", "drivers", "recognise", "traffic"]
+from rdmacheck.catalogue.capabilities import Capabilities
+from rdmacheck.catalogue.driver import Counter, Driver, Kind
+from rdmacheck.catalogue.loading import drivers, standard, unreleased_profiles
+from rdmacheck.catalogue.recognition import recognise
+
+__all__ = ["Capabilities", "Counter", "Driver", "Kind", "drivers", "recognise", "standard", "unreleased_profiles"]

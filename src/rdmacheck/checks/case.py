@@ -1,29 +1,40 @@
 """What the checks work from and what they produce."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Any
+from dataclasses import dataclass, replace
 
+from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import ports_of
-from rdmacheck.evidence.run import Job, PortId, Record, Run
-from rdmacheck.results import Result, Verdict
+from rdmacheck.evidence.run import Job, Record, Run
+from rdmacheck.results import Cause, Fact, Result, Verdict
 
 
-class Cause(StrEnum):
-    """Where one host shows several, the earlier explains the later."""
+@dataclass(frozen=True)
+class Conclusion:
+    """A rule's decision about one job or port."""
 
-    HOST_DOWN = "host-down"
-    DEVICE_RESET = "device-reset"
-    LINK_DOWN = "link-down"
-    LINK_FLAP = "link-flap"
-    BLOCKED_PORT = "blocked-port"
-    MTU_MISMATCH = "mtu-mismatch"
-    LOSS = "loss"
-    COUNTER_SKEW = "counter-skew"
-    MULTICAST_DROP = "multicast-drop"
-    MULTICAST_DUPLICATE = "multicast-duplicate"
-    UNDETERMINED = "undetermined"
+    verdict: Verdict
+    text: str
+    cause: Cause | None = None
+    #: The port that this evidence alone convicts.
+    culprit: PortId | None = None
+    #: The ports that packets failed to reach.
+    toward: tuple[PortId, ...] = ()
+    facts: tuple[Fact, ...] = ()
+
+    def with_facts(self, *facts: Fact) -> "Conclusion":
+        return replace(self, facts=(*self.facts, *facts))
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What a job between two ports shows of the path between them."""
+
+    made_a_round_trip: bool = False
+    moved_nothing: bool = False
+    has_large_packets: bool = False
+    #: Ordinary UDP was tried beside it, and crossed both ways.
+    plain_udp_crossed: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,24 +46,21 @@ class Observation:
     job: Job | None = None
     #: This evidence alone shows that `result.host` is at fault.
     conclusive: bool = False
-    #: The ports that packets failed to reach.
     toward: tuple[PortId, ...] = ()
+    reach: Reach = Reach()
 
     @property
     def is_bad(self) -> bool:
-        return self.result.verdict in (Verdict.FAIL, Verdict.UNKNOWN)
+        return self.result.verdict.is_bad
 
+    @property
+    def is_retest(self) -> bool:
+        return self.job is not None and self.job.retest_of is not None
 
-@dataclass
-class Conclusion:
-    """A check's decision about one job."""
-
-    verdict: Verdict
-    text: str
-    cause: Cause | None = None
-    culprit: PortId | None = None
-    toward: tuple[PortId, ...] = ()
-    details: dict[str, Any] = field(default_factory=dict)
+    @property
+    def is_own_state(self) -> bool:
+        """It convicts a host by that host's state, with no traffic needed."""
+        return self.conclusive and self.result.check in ("host", "link")
 
 
 class Case:
@@ -60,18 +68,21 @@ class Case:
 
     def __init__(self, run: Run) -> None:
         self.run = run
+        self.demands = run.demands
         self.ports = ports_of(run)
         self._records = {(record.job, record.end): record for host in run.hosts.values() for record in host.records}
 
-    def records_of(self, job: Job) -> list[Record | None]:
-        return [self._records.get((job.id, index)) if end in self.ports else None for index, end in enumerate(job.ends)]
+    def record_of(self, job: Job, end: int) -> Record | None:
+        if job.ends[end] not in self.ports:
+            return None
+        return self._records.get((job.id, end))
 
-    def tolerates(self, setting: str) -> bool:
-        return self.run.plan.get(setting) == "warn"
+    def records_of(self, job: Job) -> list[Record | None]:
+        return [self.record_of(job, end) for end in range(len(job.ends))]
 
     def emulated(self, ends: Iterable[PortId]) -> str | None:
-        profiles = {self.ports[end].survey.emulated for end in ends if end in self.ports}
-        return ", ".join(sorted(profile for profile in profiles if profile)) or None
+        profiles = {self.ports[end].emulated for end in ends if end in self.ports}
+        return ", ".join(sorted(filter(None, profiles))) or None
 
     def observe(
         self,
@@ -83,48 +94,24 @@ class Case:
         subject: PortId | None = None,
     ) -> Observation:
         """File a conclusion under its culprit or else under `subject`, the end that packets missed, or the first."""
-        place = conclusion.culprit or subject or next(iter((*conclusion.toward, *ends)), None)
-        is_bad = conclusion.verdict in (Verdict.FAIL, Verdict.UNKNOWN)
-        cause = conclusion.cause or (Cause.UNDETERMINED if is_bad else None)
-        result = Result(
-            check,
-            conclusion.verdict,
-            f"{title}: {conclusion.text}" if title else conclusion.text,
-            host=place.host if place else None,
-            device=place.device if place else None,
-            port=place.port if place else None,
-            cause=cause and cause.value,
-            emulated=self.emulated([subject] if subject and len(ends) > 2 else ends),
-            details=conclusion.details,
-        )
+        port = first([conclusion.culprit, subject, *conclusion.toward, *ends])
+        cause = conclusion.cause
+        if cause is None and conclusion.verdict.is_bad:
+            cause = Cause.UNDETERMINED
+        involved = ends
+        if subject and len(ends) > 2:
+            involved = [subject]
+        message = ": ".join(filter(None, (title, conclusion.text)))
+        place = None if port is None else port.place
+        result = Result(check, conclusion.verdict, message, place, cause, self.emulated(involved), conclusion.facts)
         return Observation(result, tuple(ends), job, conclusion.culprit is not None, conclusion.toward)
 
 
-def interruption(ends: Sequence[PortId], records: Sequence[Record | None], readings: int) -> Conclusion | None:
-    """Why a job has no evidence to judge, or None if it has: each end must have made `readings` readings."""
-    failures = [(end, record.failure) for end, record in zip(ends, records, strict=True) if record and record.failure]
-    # An end that only saw its peer leave knows less than that peer does.
-    for end, failure in sorted(failures, key=lambda pair: pair[1].kind == "peer_left"):
-        if failure.kind == "unsupported":
-            return Conclusion(Verdict.SKIP, f"{end} does not support it: {failure.message}.")
-        advice = ""
-        if failure.kind == "peer_lost":
-            advice = " If that host is up, check that TCP to that address is allowed, or set rdmacheck_agent_port."
-        return Conclusion(
-            Verdict.UNKNOWN,
-            f"it did not finish on {end}: {failure.message}.{advice}",
-            details={"not_finished": failure.kind},
-        )
-    for end, record in zip(ends, records, strict=True):
-        if record is None or len(record.readings) != readings:
-            return Conclusion(Verdict.UNKNOWN, f"no evidence came from {end}.", details={"not_finished": "missing"})
-    return None
+def first(ports: Iterable[PortId | None]) -> PortId | None:
+    return next(filter(None, ports), None)
 
 
-def listed(counters: dict[str, int]) -> str:
-    return ", ".join(f"{name} +{growth:,}" for name, growth in counters.items())
-
-
-def named(things: Iterable[object], most: int = 6) -> str:
-    names = list(dict.fromkeys(map(str, things)))
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def sole(ports: Iterable[PortId]) -> PortId | None:
+    """The one port that all of these are. Evidence against several convicts none."""
+    distinct = set(ports)
+    return distinct.pop() if len(distinct) == 1 else None

@@ -3,139 +3,149 @@
 A sound host or link gives no result, so that a run which moved no traffic stays unknown.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from rdmacheck.checks.case import Case, Cause, Conclusion, Observation, listed, named
+from rdmacheck.checks import wording
+from rdmacheck.checks.case import Case, Conclusion, Observation
+from rdmacheck.counters.port import PortId, is_active
+from rdmacheck.counters.readings import Folder
 from rdmacheck.evidence.movement import Movement
-from rdmacheck.evidence.ports import Port, rails_of
-from rdmacheck.evidence.run import HostEvidence, Link, PortId, Reading
-from rdmacheck.results import Result, Verdict
+from rdmacheck.evidence.ports import SurveyedPort
+from rdmacheck.evidence.run import HostEvidence, Link, Reading
+from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.support.text import increases
+from rdmacheck.topology.rails import Rail, rails_of, usable
 
-#: ssh reached the host and then refused to go on, so the host is not down.
-_SSH_REFUSAL = re.compile(r"host key|host identification|permission denied|authenticat|incorrect password", re.I)
+
+class OptionalGrowth(Fact, frozen=True):
+    growth: dict[str, int]
+
+
+@dataclass
+class Watch:
+    """A port, with its rail and all that the run saw of it, in order."""
+
+    case: Case
+    port: SurveyedPort
+    rail_is_mostly_up: bool
+    links: list[Link] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
 
 
 def check_health(case: Case) -> list[Observation]:
-    observations = [found for name, host in case.run.hosts.items() for found in _check_host(case, name, host)]
-    histories = _histories(case)
-    for rail in rails_of(case.run, case.ports):
-        is_mostly_up = 2 * sum(port.is_active for port in rail) > len(rail)
-        for port in rail:
-            links, readings = histories[port.id]
-            for check, conclusion in (
-                ("link", _check_start(case, port, is_mostly_up) or _check_changes(port, links)),
-                ("optional-counters", _check_optional_counters(case, port, readings)),
-            ):
-                if conclusion:
-                    observations.append(case.observe(check, str(port), conclusion, [port.id]))
-    return observations + list(_check_mtus(case))
+    observations: list[Observation] = []
+    for name, host in case.run.hosts.items():
+        observations += _check_host(case, name, host)
+    rails = rails_of(case.ports.values())
+    for watch in _watches(case, rails):
+        for check, rule in PORT_RULES:
+            if conclusion := rule(watch):
+                observations.append(case.observe(check, str(watch.port), conclusion, [watch.port.id]))
+    for rail in rails:
+        observations += _check_mtus(case, usable(rail))
+    return observations
 
 
 def _check_host(case: Case, name: str, host: HostEvidence) -> Iterator[Observation]:
+    """It answered throughout, it has the ports that it should, and its kernel did not complain."""
+
     def found(check: str, verdict: Verdict, text: str, cause: Cause = Cause.UNDETERMINED) -> Observation:
         emulated = case.emulated(PortId(name, port.device, port.port) for port in host.ports)
-        result = Result(check, verdict, f"{name}: {text}", name, cause=cause.value, emulated=emulated)
-        return Observation(result, conclusive=True)
+        return Observation(Result(check, verdict, f"{name}: {text}", HostPlace(name), cause, emulated), conclusive=True)
 
-    problem = host.problem
-    when = "it stopped answering during the run" if host.kernel else "it cannot be reached"
-    if problem and problem.kind == "unreachable" and not _SSH_REFUSAL.search(problem.message):
-        yield found("host", Verdict.FAIL, f"{when}: {problem.message}", Cause.HOST_DOWN)
-    elif problem:
-        yield found("host", Verdict.UNKNOWN, problem.message)
+    if host.problem and host.problem.cause is Cause.HOST_DOWN:
+        yield found("host", Verdict.FAIL, wording.host_down(host, host.problem.message), Cause.HOST_DOWN)
+    elif host.problem:
+        yield found("host", Verdict.UNKNOWN, host.problem.message)
     elif host.kernel is None:
         yield found("host", Verdict.UNKNOWN, "it was never surveyed.")
     elif not host.ports:
-        which = "that matches rdmacheck_devices" if host.devices_named else "at all"
-        advice = "Run `rdmacheck provision`, or leave the host out with --limit."
-        yield found("host", Verdict.UNKNOWN, f"it has no RDMA port {which}. {advice}")
+        yield found("host", Verdict.UNKNOWN, wording.no_ports(host))
     elif host.devices_missing:
-        text = (
-            f"it has no {named(host.devices_missing)}, which rdmacheck_devices names. Check lspci and the kernel log."
-        )
-        yield found("device", Verdict.UNKNOWN, text)
+        yield found("device", Verdict.UNKNOWN, wording.missing_devices(host))
     if host.kernel_complaints:
         yield found("kernel", Verdict.FAIL, f"its kernel complained: {' | '.join(host.kernel_complaints)}")
 
 
-def _histories(case: Case) -> dict[PortId, tuple[list[Link], list[Reading]]]:
-    """Each port's link states and readings, in order."""
-    histories: dict[PortId, tuple[list[Link], list[Reading]]] = {port: ([], []) for port in case.ports}
+def _watches(case: Case, rails: list[Rail]) -> list[Watch]:
+    watches = {}
+    for rail in rails:
+        is_mostly_up = 2 * sum(port.is_active for port in rail) > len(rail)
+        for port in rail:
+            watches[port.id] = Watch(case, port, is_mostly_up)
     for job in case.run.jobs:
         for end, record in zip(job.ends, case.records_of(job), strict=True):
             if record:
-                histories[end][0].append(record.link)
-                histories[end][1].extend(record.readings)
+                watches[end].links.append(record.link)
+                watches[end].readings += record.readings
     for name, host in case.run.hosts.items():
-        for port, link in zip(host.ports, host.links, strict=False):
-            histories[PortId(name, port.device, port.port)][0].append(link)
-    return histories
+        for survey, link in zip(host.ports, host.links, strict=False):
+            watches[PortId(name, survey.device, survey.port)].links.append(link)
+    return list(watches.values())
 
 
-def _check_start(case: Case, port: Port, rail_is_mostly_up: bool) -> Conclusion | None:
-    survey, host = port.survey, case.run.hosts[port.id.host]
+def _link(watch: Watch) -> Conclusion | None:
+    """The port was up and could be opened, and neither it nor its device changed during the run."""
+    port, start = watch.port, watch.port.survey.link
+    if not port.is_active and _is_spare(watch):
+        return Conclusion(Verdict.SKIP, wording.unused(port.survey))
     if not port.is_active:
-        state = f"the port is {survey.link.state or 'in no known state'}"
-        has_another = any(other.link.state == "ACTIVE" for other in host.ports)
-        if has_another and not host.devices_named and not rail_is_mostly_up:
-            return Conclusion(Verdict.SKIP, f"{state}, and so are most like it; taken to be unused.")
-        advice = f"Check the cable, the switch port and `ip link show {survey.netdev or 'DEV'}`."
-        return Conclusion(Verdict.FAIL, f"{state}, so nothing was sent. {advice}", Cause.LINK_DOWN, port.id)
-    if port.lacks_queue_pairs:
-        return Conclusion(Verdict.SKIP, f"no traffic was sent: {port.lacks_queue_pairs}.")
-    if survey.error:
-        return Conclusion(Verdict.UNKNOWN, f"the device cannot be opened: {survey.error}", culprit=port.id)
+        return Conclusion(Verdict.FAIL, wording.down(port.survey), Cause.LINK_DOWN, port.id)
+    if port.why_no_queue_pairs:
+        return Conclusion(Verdict.SKIP, f"no traffic was sent: {port.why_no_queue_pairs}.")
+    if port.survey.error:
+        return Conclusion(Verdict.UNKNOWN, f"the device cannot be opened: {port.survey.error}", culprit=port.id)
+    if any(link.instance != start.instance for link in watch.links):
+        return Conclusion(Verdict.FAIL, wording.reset(watch.links[-1]), Cause.DEVICE_RESET, port.id)
+    if watch.links and not is_active(watch.links[-1].state):
+        return Conclusion(Verdict.FAIL, wording.went_down(watch.links[-1]), Cause.LINK_DOWN, port.id)
+    if any(not is_active(link.state) or link.downs > start.downs for link in watch.links):
+        return Conclusion(Verdict.FAIL, wording.FLAPPED, Cause.LINK_FLAP, port.id)
     return None
 
 
-def _check_changes(port: Port, links: list[Link]) -> Conclusion | None:
-    first = port.survey.link
-    if any(link.instance != first.instance for link in links):
-        what = "removed" if links[-1].instance is None else "removed and made anew"
-        text = f"the device was {what} during the run. Look in the host's logs for a driver reload or a reset."
-        return Conclusion(Verdict.FAIL, text, Cause.DEVICE_RESET, port.id)
-    advice = "Check the cable and the switch port."
-    if links and links[-1].state != "ACTIVE":
-        text = f"the port went {links[-1].state} during the run and stayed so. {advice}"
-        return Conclusion(Verdict.FAIL, text, Cause.LINK_DOWN, port.id)
-    if any(link.state != "ACTIVE" or link.downs > first.downs for link in links):
-        text = f"the link went down and came back during the run. {advice}"
-        return Conclusion(Verdict.FAIL, text, Cause.LINK_FLAP, port.id)
-    return None
+def _is_spare(watch: Watch) -> bool:
+    host = watch.case.run.hosts[watch.port.id.host]
+    has_another = any(is_active(other.link.state) for other in host.ports)
+    return has_another and not host.devices_named and not watch.rail_is_mostly_up
 
 
-def _check_optional_counters(case: Case, port: Port, readings: list[Reading]) -> Conclusion | None:
-    """Report how far the counters that the plan enabled moved. Their values are information, not a verdict."""
-    names = case.run.plan.get("optional_counters")
-    if not names or not readings:
+def _optional_counters(watch: Watch) -> Conclusion | None:
+    """The counters that the plan enabled stayed enabled. How far they moved is information, not a verdict."""
+    names, port = watch.case.demands.optional_counters, watch.port
+    if not names or not watch.readings:
         return None
-    first, last = (port.counters_at(reading).get("optional", {}) for reading in (readings[0], readings[-1]))
-    errors = first.get("errors", {}) | last.get("errors", {})
-    if "unsupported" in errors and "*" in errors:
+    movement = Movement(port, watch.readings[0], watch.readings[-1])
+    before = movement.before.folders.get("optional", Folder())
+    after = movement.after.folders.get("optional", Folder())
+    errors = before.errors | after.errors
+    if "*" in errors and "unsupported" in errors:
         return Conclusion(Verdict.SKIP, errors["*"])
     if "*" in errors:
         return Conclusion(Verdict.UNKNOWN, errors["*"], culprit=port.id)
-    if absent := [name for name in names if name not in first.get("values", {}) or name not in last.get("values", {})]:
-        return Conclusion(Verdict.UNKNOWN, f"{absent[0]} did not stay enabled.", culprit=port.id)
-    deltas = Movement(port, readings[0], readings[-1]).deltas
-    growth = {name: deltas.get(f"optional/{name}", 0) for name in names}
-    return Conclusion(Verdict.PASS, f"enabled for the run: {listed(growth)}.", details={"growth": growth})
+    growth = {}
+    for name in names:
+        if name not in before.values or name not in after.values:
+            return Conclusion(Verdict.UNKNOWN, f"{name} did not stay enabled.", culprit=port.id)
+        growth[name] = after.values[name] - before.values[name]
+    return Conclusion(Verdict.PASS, f"enabled for the run: {increases(growth)}.", facts=(OptionalGrowth(growth),))
 
 
-def _check_mtus(case: Case) -> Iterator[Observation]:
+#: Every port is held to each of these. A rule returns None where it has nothing to say.
+PORT_RULES = (
+    ("link", _link),
+    ("optional-counters", _optional_counters),
+)
+
+
+def _check_mtus(case: Case, ports: Rail) -> Iterator[Observation]:
     """Our transfers agree on the smaller MTU. Applications that do not would see large messages hang."""
-    for rail in rails_of(case.run, case.ports):
-        ports = [port for port in rail if port.is_usable]
-        tally = Counter(port.survey.active_mtu for port in ports)
-        usual = max(tally, key=lambda mtu: (tally[mtu], mtu), default=0)
-        for port in (port for port in ports if port.survey.active_mtu != usual):
-            survey = port.survey
-            interface = f" ({survey.netdev} has MTU {survey.netdev_mtu})" if survey.netdev_mtu else ""
-            text = (
-                f"its RDMA MTU is {survey.active_mtu}{interface} where {tally[usual]} of {len(ports)} ports on its "
-                f"rail have {usual}, so small messages pass and large ones can hang. Give them all the same MTU."
-            )
-            verdict = Verdict.WARN if case.tolerates("mtu_mismatch") else Verdict.FAIL
-            yield case.observe("link", str(port), Conclusion(verdict, text, Cause.MTU_MISMATCH, port.id), [port.id])
+    tally = Counter(port.survey.active_mtu for port in ports)
+    usual = max(tally, key=lambda mtu: (tally[mtu], mtu), default=0)
+    for port in ports:
+        if port.survey.active_mtu != usual:
+            text = wording.odd_mtu(port.survey, usual, tally[usual], len(ports))
+            conclusion = Conclusion(Verdict(case.demands.mtu_mismatch), text, Cause.MTU_MISMATCH, port.id)
+            yield case.observe("link", str(port), conclusion, [port.id])

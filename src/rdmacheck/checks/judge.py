@@ -2,18 +2,13 @@
 
 from dataclasses import dataclass
 
-from rdmacheck.checks.accounting import check_transfer
-from rdmacheck.checks.case import Case, Cause, Conclusion, Observation, named
+from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.diagnosis import diagnose
-from rdmacheck.checks.floors import check_floor
 from rdmacheck.checks.health import check_health
-from rdmacheck.checks.multicast import check_multicast
-from rdmacheck.checks.pma import check_pma
-from rdmacheck.evidence.run import Job, MulticastJob, Omission, PmaJob, Run, TransferJob
-from rdmacheck.results import Result, Verdict, overall, worst_first
-
-#: A pass from anything else is no proof that traffic moved.
-_TRAFFIC_CHECKS = ("accounting", "multicast", "pma", "bandwidth", "latency")
+from rdmacheck.checks.scenario import scenario_of, scenario_of_check
+from rdmacheck.checks.unfinished import check_omission
+from rdmacheck.evidence.run import Run
+from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
 
 
 @dataclass(frozen=True)
@@ -29,13 +24,12 @@ class Judgement:
 
 
 def judge(run: Run) -> Judgement:
-    case = Case(run)
-    observations = observe(case)
-    results = diagnose(case, observations)
-    checked = [result for result in results if result.check in _TRAFFIC_CHECKS and result.verdict is not Verdict.SKIP]
+    """A run that was interrupted is unknown at best. So is one that checked no traffic."""
+    observations = observe(Case(run))
+    results = diagnose(observations)
     if run.finished is None:
         results.insert(0, _unknown("The run was interrupted; these are the results so far."))
-    elif not checked and overall(results) is not Verdict.FAIL and not any(each.is_bad for each in observations):
+    elif not any(map(_says_something, results)):
         results.insert(0, _unknown("No traffic was checked: the plan asks for nothing that these ports can do."))
     return Judgement(worst_first(results), observations)
 
@@ -43,23 +37,17 @@ def judge(run: Run) -> Judgement:
 def observe(case: Case) -> list[Observation]:
     observations = check_health(case)
     for job in case.run.jobs:
-        observations += _check_job(case, job)
-    return observations + [_omitted(case, omission) for omission in case.run.omissions]
+        observations += scenario_of(job).check(case, job)
+    for omission in case.run.omissions:
+        observations.append(check_omission(case, omission))
+    return observations
 
 
-def _check_job(case: Case, job: Job) -> list[Observation]:
-    if isinstance(job, TransferJob):
-        return check_transfer(case, job)
-    if isinstance(job, MulticastJob):
-        return check_multicast(case, job)
-    return check_pma(case, job) if isinstance(job, PmaJob) else check_floor(case, job)
-
-
-def _omitted(case: Case, omission: Omission) -> Observation:
-    conclusion = Conclusion(Verdict.SKIP if omission.excused else Verdict.UNKNOWN, f"{omission.reason}.")
-    conclusion.details = {"omitted": omission.reason, "hosts": list(dict.fromkeys(end.host for end in omission.ends))}
-    return case.observe(omission.check, named(omission.ends), conclusion, omission.ends)
+def _says_something(result: Result) -> bool:
+    """A pass from a check that sends nothing is no proof that traffic moved."""
+    is_of_traffic = scenario_of_check(result.check) is not None and result.verdict is not Verdict.SKIP
+    return is_of_traffic or result.verdict.is_bad
 
 
 def _unknown(message: str) -> Result:
-    return Result("run", Verdict.UNKNOWN, message, cause=Cause.UNDETERMINED.value)
+    return Result("run", Verdict.UNKNOWN, message, cause=Cause.UNDETERMINED)

@@ -1,7 +1,6 @@
 """`rdmacheck demo`: the whole job, on a lab that lasts as long as the command."""
 
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,16 @@ from typing import Any
 import click
 
 from rdmacheck.cli.lab import lab_options
-from rdmacheck.cli.output import PlayProgress, progress
+from rdmacheck.cli.output import Output, PlayProgress, progress
 from rdmacheck.cli.provision import run_provision
 from rdmacheck.cli.validate import plan_option
-from rdmacheck.cli.verdict import conclude, print_results, verdict_options
+from rdmacheck.cli.verdict import conclude, verdict_options
 from rdmacheck.engine import Target
 from rdmacheck.evidence.run import Run
 from rdmacheck.lab.api import LabSpec, up
-from rdmacheck.plan import Plan
-from rdmacheck.results import Result, Verdict, overall
+from rdmacheck.plan import load_plan
+from rdmacheck.reports.report import Report
+from rdmacheck.results import HostPlace, Result, Verdict
 from rdmacheck.validation.play import gather
 
 
@@ -25,8 +25,9 @@ from rdmacheck.validation.play import gather
 @lab_options
 @plan_option
 @verdict_options
-def demo(plan: Plan | None, output_format: str, verbose: bool, save: Path | None, **wishes: Any) -> None:
+def demo(plan: Path | None, output: Output, save: Path | None, **wishes: Any) -> None:
     """Start a lab, provision it, validate it and take it down."""
+    planned = load_plan(plan) if plan else None
     directory = Path(tempfile.mkdtemp(prefix="rdmacheck-demo-"))
     run: Run | None = None
     keep_logs = False
@@ -35,7 +36,7 @@ def demo(plan: Plan | None, output_format: str, verbose: bool, save: Path | None
             target = Target((str(lab.inventory),))
             problems = [result for result in run_provision(target) if result.verdict.exit_status]
             if not problems:
-                run = gather(target, plan, on_event=PlayProgress())
+                run = gather(target, planned, on_event=PlayProgress())
             complaints = {node: lines for node, lines in lab.kernel_complaints().items() if lines}
             keep_logs = bool(complaints or problems)
             progress("Take the lab down")
@@ -45,10 +46,10 @@ def demo(plan: Plan | None, output_format: str, verbose: bool, save: Path | None
         else:
             shutil.rmtree(directory, ignore_errors=True)
     if run is None:
-        problems += [Result("kernel", Verdict.FAIL, f"{n}: {' | '.join(said)}", n) for n, said in complaints.items()]
-        print_results(problems, output_format, verbose=True)
-        sys.exit(overall(problems).exit_status)
+        for node, lines in complaints.items():
+            problems.append(Result("kernel", Verdict.FAIL, f"{node}: {' | '.join(lines)}", HostPlace(node)))
+        output.conclude(Report({"provision": problems}))
     # The console also has what a guest said while it booted, and as it crashed.
     for node, lines in complaints.items():
         run.hosts[node].kernel_complaints = lines
-    conclude(run, output_format, verbose, save)
+    conclude(run, output, save)

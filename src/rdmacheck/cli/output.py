@@ -1,25 +1,24 @@
-"""What the commands print: results on standard output, progress on standard error."""
+"""What the commands print: results in the format asked for, and progress on standard error."""
 
+import functools
 import json
-import shutil
 import sys
 import time
-from collections import Counter
-from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
 
 import click
 
+from rdmacheck.cli.options import Command
 from rdmacheck.engine import Event
-from rdmacheck.results import Result, Verdict, overall, worst_first
+from rdmacheck.reports.formats import FORMATS, Format
+from rdmacheck.reports.report import Report
+from rdmacheck.support.files import require_writable, write_atomically
 from rdmacheck.support.text import printable
 
-_STYLES = {
-    Verdict.FAIL: "bold red",
-    Verdict.UNKNOWN: "bold magenta",
-    Verdict.WARN: "yellow",
-    Verdict.PASS: "green",
-    Verdict.SKIP: "dim",
-}
+TABLE = FORMATS["table"]
+_BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}
 _STARTED = time.monotonic()
 
 
@@ -31,43 +30,83 @@ class PlayProgress:
     """Pass as `on_event`. Names each task once a host has really run it."""
 
     def __init__(self) -> None:
-        self._task = ""
+        self._unannounced = ""
 
     def __call__(self, event: Event) -> None:
         if event.kind == "task":
-            self._task = "" if event.message.startswith("Validating arguments") else event.message
-        elif self._task:
-            progress(self._task)
-            self._task = ""
+            self._unannounced = "" if event.message.startswith("Validating arguments") else event.message
+        elif self._unannounced:
+            progress(self._unannounced)
+            self._unannounced = ""
 
 
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2))
 
 
-def print_table(results: Sequence[Result]) -> None:
-    """One row a result, worst first. Rows wrap on a terminal only, so that piped output can be searched."""
+@dataclass(frozen=True)
+class Output:
+    format: Format
+    #: None for standard output.
+    path: Path | None
+    verbose: bool
+
+    def write(self, report: Report) -> None:
+        report.verbose = self.verbose
+        if self.path:
+            write_atomically(self.path, self.format.write(report))
+        elif self.format is TABLE:
+            _show_table(report)
+        else:
+            # XML and HTML declare UTF-8, whatever the terminal's encoding.
+            click.echo(self.format.write(report).encode(errors="backslashreplace"), nl=False)
+        for caveat in self.format.caveats(report):
+            progress(caveat)
+
+    def show(self, report: Report) -> None:
+        """Where the results go to a file, the terminal gets the table, even if the file cannot be written."""
+        try:
+            self.write(report)
+        finally:
+            if self.path:
+                _show_table(report)
+
+    def conclude(self, report: Report) -> NoReturn:
+        self.show(report)
+        sys.exit(report.verdict.exit_status)
+
+
+def _show_table(report: Report) -> None:
     # Imported here because JSON output, which scripts wait for, has no use for it.
-    from rich.console import Console
-    from rich.text import Text
+    from rdmacheck.reports.formats.table import show
 
-    console = Console(highlight=False)
-    check_width = max((len(result.check) for result in results), default=0)
-    indent = len("UNKNOWN") + check_width + 4
-    width = shutil.get_terminal_size().columns - indent if sys.stdout.isatty() else 0
-    for result in worst_first(results):
-        message = Text(printable(result.message))
-        if result.cause and result.verdict in (Verdict.FAIL, Verdict.UNKNOWN):
-            message.append(f" [{printable(result.cause)}]", "bold")
-        message.append(printable(result.emulation_note), "dim")
-        body = Text("\n" + " " * indent).join(message.wrap(console, width)) if width >= 30 else message
-        verdict = (f"{result.verdict.upper():<7}", _STYLES[result.verdict])
-        console.print(Text.assemble(verdict, f"  {result.check:<{check_width}}  ", body), soft_wrap=True)
+    show(report)
 
 
-def print_verdict(results: Sequence[Result]) -> None:
-    """The closing line: the overall verdict and how many results had each."""
-    counts = Counter(result.verdict for result in results)
-    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
-    click.echo()
-    click.secho(f"{overall(results).upper()}: {tally or 'nothing was checked'}", bold=True)
+def _choose_format(name: str | None, path: Path | None) -> Format:
+    if name or path is None:
+        return FORMATS[name or TABLE.name]
+    if path.suffix.lower() not in _BY_SUFFIX:
+        raise click.UsageError(f"Give --format, or end the output's name with one of {', '.join(_BY_SUFFIX)}.")
+    return _BY_SUFFIX[path.suffix.lower()]
+
+
+def output_options(command: Command) -> Command:
+    """Add `--format`, `--output` and `--verbose`, passed on as `output`."""
+
+    @click.option(
+        "--format",
+        "name",
+        type=click.Choice(list(FORMATS), case_sensitive=False),
+        help="By default what the output's name ends with, or else table.",
+    )
+    @click.option("-o", "--output", "path", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
+    @click.option("-v", "--verbose", is_flag=True, help="In the table, give every result a row of its own.")
+    @functools.wraps(command)
+    def with_output(name: str | None, path: Path | None, verbose: bool, **rest: Any) -> Any:
+        path = None if path == Path("-") else path
+        if path:
+            require_writable(path)
+        return command(output=Output(_choose_format(name, path), path, verbose), **rest)
+
+    return with_output

@@ -1,15 +1,18 @@
 """`rdmacheck provision`: give each host the device that its profile names."""
 
-import sys
+from datetime import UTC, datetime
 
 import click
 
-from rdmacheck.cli.options import format_option, target_options
-from rdmacheck.cli.output import PlayProgress, print_json, print_table, print_verdict
+from rdmacheck.cli.options import refuse_overwriting, target_options
+from rdmacheck.cli.output import Output, PlayProgress, output_options
 from rdmacheck.engine import Event, Target, run_playbook
-from rdmacheck.results import Result, Verdict, overall, results_document
+from rdmacheck.reports.report import Report
+from rdmacheck.results import Fact, HostPlace, Result, Verdict
 
-_NO_PROFILE = "has no rdmacheck_profile"
+
+class Changed(Fact, frozen=True):
+    changed: bool
 
 
 def run_provision(target: Target, *, remove: bool = False) -> list[Result]:
@@ -19,7 +22,7 @@ def run_provision(target: Target, *, remove: bool = False) -> list[Result]:
 
     def on_event(event: Event) -> None:
         show_progress(event)
-        if event.kind == "ok" and _NO_PROFILE in event.message:
+        if event.kind == "ok" and "rdmacheck_no_profile" in event.tags:
             left_alone.add(event.host)
 
     outcome = run_playbook("teardown" if remove else "provision", target, on_event=on_event)
@@ -31,12 +34,13 @@ def run_provision(target: Target, *, remove: bool = False) -> list[Result]:
         elif host in outcome.unreachable:
             verdict, text = Verdict.UNKNOWN, f"it cannot be reached: {outcome.unreachable[host]}"
         elif host in left_alone:
-            verdict, text = Verdict.SKIP, f"it {_NO_PROFILE}, so nothing on it was changed."
+            verdict, text = Verdict.SKIP, "it has no rdmacheck_profile, so nothing on it was changed."
         elif changed:
             verdict, text = Verdict.PASS, "its device was removed." if remove else "its device is ready."
         else:
             verdict, text = Verdict.PASS, "nothing needed changing."
-        return Result("provision", verdict, f"{host}: {' '.join(text.split())}", host, details={"changed": changed})
+        message = f"{host}: {' '.join(text.split())}"
+        return Result("provision", verdict, message, HostPlace(host), facts=(Changed(changed),))
 
     return [result(host) for host in sorted(outcome.hosts, key=lambda name: (len(name), name))]
 
@@ -44,13 +48,9 @@ def run_provision(target: Target, *, remove: bool = False) -> list[Result]:
 @click.command()
 @target_options()
 @click.option("--remove", is_flag=True, help="Take the devices away again, as the teardown playbook does.")
-@format_option("table", "json")
-def provision(target: Target, remove: bool, output_format: str) -> None:
+@output_options
+def provision(target: Target, remove: bool, output: Output) -> None:
     """Give each host the RDMA device that its variable rdmacheck_profile names."""
-    results = run_provision(target, remove=remove)
-    if output_format == "json":
-        print_json(results_document(results))
-    else:
-        print_table(results)
-        print_verdict(results)
-    sys.exit(overall(results).exit_status)
+    refuse_overwriting(output.path, target)
+    started = datetime.now(UTC)
+    output.conclude(Report({"provision": run_provision(target, remove=remove)}, started))

@@ -15,7 +15,7 @@ from rdmacheck.cli.output import PlayProgress, progress
 from rdmacheck.engine import Target
 from rdmacheck.results import Verdict
 from rdmacheck.support import hostlist
-from rdmacheck.support.text import counted
+from rdmacheck.support.text import counted, split_at_commas
 
 _SELECTOR_HELP = "a name pattern, vf, or driver:, pci:, guid: or netdev: with a pattern. Repeatable."
 
@@ -37,13 +37,10 @@ def collection_options(command: Command) -> Command:
     ) -> Any:
         if rest["target"] and rest["sysfs_root"]:
             raise click.UsageError("Give either an inventory (-i) or --sysfs-root, not both.")
-        return command(collection=Collection(_split(include), _split(exclude), pause_counters, timeout), **rest)
+        included, excluded = split_at_commas(",".join(include)), split_at_commas(",".join(exclude))
+        return command(collection=Collection(included, excluded, pause_counters, timeout), **rest)
 
     return with_collection
-
-
-def _split(selectors: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(part.strip() for selector in selectors for part in selector.split(",") if part.strip())
 
 
 def take_snapshot(target: Target | None, sysfs_root: Path | None, collection: Collection) -> tuple[Snapshot, Criteria]:

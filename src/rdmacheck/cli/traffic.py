@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from rdmacheck.cli.options import target_options
-from rdmacheck.cli.output import PlayProgress
+from rdmacheck.cli.output import Output, PlayProgress
 from rdmacheck.cli.verdict import conclude, verdict_options
 from rdmacheck.cli.workload_options import workload_options
 from rdmacheck.engine import Target
@@ -35,8 +35,7 @@ def traffic(
     destination: str,
     workload: Workload,
     nftables: bool,
-    output_format: str,
-    verbose: bool,
+    output: Output,
     save: Path | None,
 ) -> None:
     """Send one workload from one host to another, and account for every byte."""
@@ -53,4 +52,4 @@ def traffic(
     mtus = [port.active_mtu for host in (source, destination) for port in run.hosts[host].ports if not port.error]
     if not run.jobs and mtus and workload.transport == "ud" and workload.message_bytes > min(mtus):
         raise InputError(oversize_datagram(workload.message_bytes, min(mtus)))
-    conclude(run, output_format, verbose, save)
+    conclude(run, output, save)

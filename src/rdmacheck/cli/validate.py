@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from rdmacheck.cli.options import target_options
-from rdmacheck.cli.output import PlayProgress, print_json
+from rdmacheck.cli.output import TABLE, Output, PlayProgress, print_json
 from rdmacheck.cli.verdict import conclude, verdict_options
 from rdmacheck.engine import Target
 from rdmacheck.plan import Plan, load_plan
@@ -21,13 +21,7 @@ def _print_schema(context: click.Context, _option: click.Parameter, wanted: bool
         context.exit()
 
 
-plan_option = click.option(
-    "--plan",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    callback=lambda _context, _option, path: path and load_plan(path),
-    help="What to send, and between whom.",
-)
+plan_option = click.option("--plan", type=Path, metavar="FILE", help="What to send, and between whom.")
 
 
 @click.command()
@@ -43,16 +37,14 @@ plan_option = click.option(
     callback=_print_schema,
     help="Print the JSON Schema of plans and exit.",
 )
-def validate(
-    target: Target, plan: Plan | None, dry_run: bool, output_format: str, verbose: bool, save: Path | None
-) -> None:
+def validate(target: Target, plan: Path | None, dry_run: bool, output: Output, save: Path | None) -> None:
     """Send traffic between the hosts and check accounting, multicast and PMA."""
-    if dry_run and (save or output_format == "ktap"):
-        raise click.UsageError("A dry run has no results to save or to print as KTAP.")
-    run = gather(target, plan, dry_run=dry_run, on_event=PlayProgress())
+    if dry_run and (save or output.path or output.format.name not in ("table", "json")):
+        raise click.UsageError("A dry run has no results to save, and is printed only as a table or as JSON.")
+    run = gather(target, load_plan(plan) if plan else None, dry_run=dry_run, on_event=PlayProgress())
     if not dry_run:
-        conclude(run, output_format, verbose, save)
-    if output_format == "json":
+        conclude(run, output, save)
+    if output.format is not TABLE:
         print_json(schedule_document(run))
     else:
         click.echo("\n".join(describe_schedule(run)))

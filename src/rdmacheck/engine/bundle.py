@@ -16,12 +16,10 @@ from importlib.resources.abc import Traversable
 from importlib.util import resolve_name
 from typing import Any
 
-from rdmacheck.errors import RdmacheckError
+from rdmacheck.engine.fleet import NodeError, NodeFunction
 
 #: Isolated from the node's environment and site packages, and writing no bytecode.
 PYTHON_FLAGS = "-I -S -B"
-#: A host that has not answered one call within this time is unreachable.
-CALL_SECONDS = 90
 
 _COLLECTION = "ansible_collections.rdmacheck.fabric"
 #: What `module_utils` is called on the node.
@@ -78,14 +76,6 @@ os._exit(0)
 """
 
 
-class NodeError(RdmacheckError):
-    """A call to a node failed."""
-
-
-class UnreachableError(NodeError):
-    """No connection could be made to the host, or it did not answer in time."""
-
-
 class NoAnswerError(NodeError):
     """The script did not run to its end."""
 
@@ -120,9 +110,15 @@ def _sources(module: str) -> dict[str, str]:
     return sources
 
 
+def prepare(*functions: NodeFunction) -> None:
+    """Call this when an action plugin is imported: Ansible's forked workers then inherit the packed code."""
+    for function in functions:
+        _packed(function.entry.partition(":")[0])
+
+
 @functools.cache
-def packed_sources(module: str) -> tuple[str, str]:
-    """Source and bytecode. Call this when an action plugin is imported: Ansible's forked workers then inherit them."""
+def _packed(module: str) -> tuple[str, str]:
+    """Source and bytecode."""
     sources = _sources(module)
     compiled = {name: compile(text, f"{name}.py", "exec", optimize=0) for name, text in sources.items()}
     return _pack(sources), _pack(compiled)
@@ -134,7 +130,7 @@ def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = F
     `bytecode` doubles the script's size, and spares a node that has this version of Python the compiling.
     """
     module, function = entry.split(":")
-    sources, compiled = packed_sources(module)
+    sources, compiled = _packed(module)
     return _SCRIPT.format(
         sources=sources,
         compiled=compiled if bytecode else "",

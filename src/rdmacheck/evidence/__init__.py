@@ -1,1 +1,1 @@
-"""What nodes saw during a validation, and how it is stored."""
+"""What nodes saw, and how it is stored: the saved run of a validation, and the snapshot of an audit."""

@@ -1,36 +1,28 @@
 """The saved run: everything that the checks need, so that it can be judged again with no cluster.
 
-These classes are the file format. A new field needs a default, or older runs would stop opening.
+These classes are the file format, with the job type that each scenario adds. A new field needs a default, or older
+runs would stop opening.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Generic, Literal, TypedDict
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+from typing_extensions import TypeVar
 
-from rdmacheck.plan.workload import Operation, PathMtu, Transport
+from rdmacheck.counters.port import PortId
+from rdmacheck.counters.readings import Folder
+from rdmacheck.evidence.kinds import job_types
+from rdmacheck.evidence.silence import cause_of_silence
+from rdmacheck.results import Cause
 
 RUN_FORMAT = 1
 
 Count = Annotated[int, Meta(ge=1)]
-
-
-class PortId(Struct, frozen=True, order=True):
-    host: str
-    device: str
-    port: int
-
-    def __str__(self) -> str:
-        return f"{self.host} {self.device}/{self.port}"
-
-
 Pair = Annotated[list[PortId], Meta(min_length=2, max_length=2)]
-
-
-class Folder(Struct, omit_defaults=True):
-    """One folder of counters. `errors` says why a counter could not be read; `*` stands for all."""
-
-    values: dict[str, int] = {}
-    errors: dict[str, str] = {}
+IpVersion = Literal[4, 6]
+FailureKind = Literal["unsupported", "device", "internal", "dead_path", "deadline", "stopped", "peer_left", "peer_lost"]
+Own = TypeVar("Own")
 
 
 class Link(Struct):
@@ -45,13 +37,24 @@ class Gid(Struct):
     index: int
 
 
+class Identity(TypedDict, total=False):
+    #: The module that the device's driver link names.
+    driver: str | None
+    #: The interface under a software device.
+    parent: str | None
+    hca_type: str | None
+    node_type: str | None
+    node_guid: str | None
+    firmware: str | None
+
+
 class PortSurvey(Struct, omit_defaults=True):
     """A port as the run found it."""
 
     device: str
     port: int
     link: Link
-    identity: dict[str, str | None] = {}
+    identity: Identity = {}
     emulated: str | None = None
     link_layer: str | None = None
     lid: int | None = None
@@ -76,7 +79,7 @@ class Reading(Struct, omit_defaults=True):
 
 
 class Failure(Struct, omit_defaults=True):
-    kind: str
+    kind: FailureKind
     message: str
     peer: str | None = None
 
@@ -96,7 +99,7 @@ class RollCall(Struct):
 class PmaAnswer(Struct, omit_defaults=True):
     route: str
     attribute: str
-    status: str
+    status: Literal["ok", "unsupported", "timeout", "unavailable", "error"]
     reason: str | None = None
     fields: dict[str, int] = {}
     saturated: list[str] = []
@@ -129,11 +132,24 @@ class Record(Struct, omit_defaults=True):
     roll_call: RollCall | None = None
     answers: list[PmaAnswer] = []
     measured: float | None = None
+    #: What a scenario saw that has no field above.
+    own: dict[str, Any] = {}
+
+    def own_as(self, kind: type[Own]) -> Own | None:
+        """None where the node sent something else."""
+        try:
+            return msgspec.convert(self.own, kind)
+        except msgspec.ValidationError:
+            return None
 
 
 class HostProblem(Struct):
     kind: Literal["unreachable", "error"]
     message: str
+
+    @property
+    def cause(self) -> Cause:
+        return cause_of_silence(self.message) if self.kind == "unreachable" else Cause.UNDETERMINED
 
 
 class HostEvidence(Struct, omit_defaults=True):
@@ -150,10 +166,12 @@ class HostEvidence(Struct, omit_defaults=True):
     problem: HostProblem | None = None
 
 
-class _Job(Struct, tag_field="kind", kw_only=True):
+class Job(Struct, tag_field="kind", kw_only=True):
+    """What every scenario's job has. Its `kind` is the scenario's name in the table."""
+
     id: int = 0
     ends: Annotated[list[PortId], Meta(min_length=1)]
-    ip: Literal[4, 6]
+    ip: IpVersion
     #: Seconds from when all ends have arrived.
     timeout: float = 120.0
     #: How long the counters must stand still before a reading counts, beyond the port's `lifespan`.
@@ -163,56 +181,19 @@ class _Job(Struct, tag_field="kind", kw_only=True):
     #: The port that this job puts to a second test.
     retest_of: PortId | None = None
 
-
-class TransferJob(_Job, tag="transfer", kw_only=True):
-    ends: Pair
-    transport: Transport
-    op: Operation
-    size: int
-    count: Count
-    mtu: PathMtu
-    ack_timeout: int = 18
-    retry_count: int = 6
-    #: Also try ordinary UDP between the ends.
-    probe: bool = False
+    def inconsistency(self) -> str | None:
+        """What is wrong with a stored job that its types cannot show."""
+        return None
 
 
 class Phase(Struct):
+    """One step of a multicast job."""
+
     name: str
     sender: int
     #: By end: whether each of its two queue pairs is attached, and whether the agent joins the IP group.
     attached: list[tuple[bool, bool]]
     join_ip: list[bool]
-
-
-class MulticastJob(_Job, tag="multicast", kw_only=True):
-    group: str
-    count: Count
-    size: int
-    phases: list[Phase]
-    #: By end: the loopback behaviour that it is held to.
-    behaviours: list[Literal["linux", "proposed"]]
-    join_seconds: float = 0.0
-    #: Give every end's first queue pair the same number.
-    match_qpn: bool = False
-    #: After the phases, every end sends one message to all.
-    roll_call: bool = False
-
-
-class PmaJob(_Job, tag="pma", kw_only=True):
-    ends: Pair
-    route: str = "auto"
-
-
-class PerftestJob(_Job, tag="perftest", kw_only=True):
-    ends: Pair
-    measure: Literal["bandwidth", "latency"]
-    limit: float
-    size: int
-    count: Count
-
-
-Job = TransferJob | MulticastJob | PmaJob | PerftestJob
 
 
 class Omission(Struct, frozen=True):
@@ -223,9 +204,22 @@ class Omission(Struct, frozen=True):
     ends: tuple[PortId, ...] = ()
     #: True where the device lacks the feature or the plan leaves the port out; False where it should have run.
     excused: bool = True
+    #: The fault that would account for it. Unset in the first release's runs, until `store` has opened them.
+    cause: Cause | UnsetType | None = UNSET
 
 
-class Run(Struct, kw_only=True):
+class Demands(Struct):
+    """The keys of a stored plan that the checks read."""
+
+    recovered_loss: Literal["fail", "warn"] = "fail"
+    mtu_mismatch: Literal["fail", "warn"] = "fail"
+    optional_counters: list[str] = []
+
+
+AnyJob = TypeVar("AnyJob", bound=Job, default=Job)
+
+
+class Run(Struct, Generic[AnyJob], kw_only=True):
     format: int = RUN_FORMAT
     kind: Literal["run"] = "run"
     id: str
@@ -234,5 +228,17 @@ class Run(Struct, kw_only=True):
     finished: str | None = None
     plan: dict[str, Any]
     hosts: dict[str, HostEvidence]
-    jobs: list[Job] = []
+    jobs: list[AnyJob] = []
     omissions: list[Omission] = []
+
+    @property
+    def demands(self) -> Demands:
+        return msgspec.convert(self.plan, Demands)
+
+
+def __getattr__(name: str) -> Any:
+    """Each scenario's job type, such as `TransferJob`, can be imported from here too."""
+    for job_type in job_types() if name.endswith("Job") else ():
+        if job_type.__name__ == name:
+            return job_type
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

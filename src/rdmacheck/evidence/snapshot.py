@@ -1,13 +1,14 @@
 """The snapshot: what hosts said of their devices at one time. `docs/snapshots.md` describes the stored form."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
-from rdmacheck.catalogue import Driver, recognise, traffic
+from rdmacheck.catalogue import Driver, recognise
+from rdmacheck.counters.readings import FIGURES, Counters, Folder, names_in
 
 SNAPSHOT_FORMAT = 1
 #: The host's name where the input gives none.
@@ -18,13 +19,13 @@ Time = Annotated[datetime, Meta(tz=True)]
 PortNumber = Annotated[str, Meta(pattern=r"^[0-9]{1,9}\Z")]
 
 
-class Folder(TypedDict):
+class StoredFolder(Folder, omit_defaults=False):
     values: dict[str, Count]
     errors: dict[str, str]
-    lifespan: NotRequired[int | None]
+    lifespan: int | UnsetType | None = UNSET
 
 
-Folders = dict[str, Folder]
+Folders = dict[str, StoredFolder]
 
 
 class Gid(Struct, gc=False):
@@ -34,7 +35,7 @@ class Gid(Struct, gc=False):
     netdev: str | None = None
 
 
-class Port(Struct, gc=False):
+class StoredPort(Struct, gc=False):
     tx_bytes: int | None = None
     rx_bytes: int | None = None
     tx_packets: int | None = None
@@ -53,10 +54,6 @@ class Port(Struct, gc=False):
     counters: Folders = {}
     #: `netlink` or `netdev`, and the errno that it gave.
     failed_sources: dict[str, str] = {}
-
-    @property
-    def is_active(self) -> bool:
-        return (self.state or "").strip().upper() in ("ACTIVE", "ACTIVE_DEFER")
 
 
 class Device(Struct, gc=False):
@@ -78,12 +75,15 @@ class Device(Struct, gc=False):
     #: Why the device was not read to the end.
     error: str | None = None
     counters: Folders = {}
-    ports: dict[PortNumber, Port] = {}
+    ports: dict[PortNumber, StoredPort] = {}
+
+    def counter_names(self) -> Iterator[str]:
+        yield from names_in(self.counters)
+        for port in self.ports.values():
+            yield from names_in(port.counters)
 
     def recognise(self) -> Driver:
-        ports = {number: {"counters": port.counters} for number, port in self.ports.items()}
-        identity = {"driver": self.driver, "parent": self.parent, "hca_type": self.hca_type}
-        return recognise({**identity, "counters": self.counters, "ports": ports})
+        return recognise(self.counter_names(), self.driver, self.parent, self.hca_type)
 
 
 class Host(Struct, gc=False):
@@ -150,7 +150,8 @@ def assemble(hosts: dict[str, Host], groups: list[str] | None = None, limit: str
             driver = device.recognise()
             device.catalogue = driver.name
             for port in device.ports.values():
-                for name, figure in traffic(driver, port.counters).items():
+                for name in FIGURES:
+                    figure = Counters(driver, port.counters).traffic(name)
                     setattr(port, name, figure.value)
                     port.sources[name] = figure.source
     return Snapshot(format=SNAPSHOT_FORMAT, time=datetime.now(UTC), groups=groups, limit=limit, hosts=hosts)

@@ -1,20 +1,20 @@
 """Keep a run on disk: as a folder that grows while it runs, and as one file once it has ended."""
 
-import gzip
+import functools
 import hashlib
-import io
-import zlib
+import operator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.run import RUN_FORMAT, HostEvidence, MulticastJob, Run
-from rdmacheck.support.files import decode_text, read_bytes, write_atomically
+from rdmacheck.evidence.kinds import job_types
+from rdmacheck.evidence.run import RUN_FORMAT, HostEvidence, Omission, Run
+from rdmacheck.results import Cause
+from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
 
 MAX_RUN_BYTES = 1024 * 2**20
-_GZIP_MAGIC = b"\x1f\x8b"
 
 Stored = TypeVar("Stored")
 
@@ -37,7 +37,7 @@ class RunFolder:
         return self.path / "hosts" / f"{digest}.{purpose}.json"
 
     def write(self, path: Path, value: object) -> None:
-        write_atomically(path, msgspec.json.encode(value), durable=False)
+        write_json(path, value, durable=False)
 
     def read(self, path: Path, kind: type[Stored]) -> Stored:
         return _decode(read_bytes(path, MAX_RUN_BYTES), kind, path)
@@ -55,8 +55,7 @@ class RunFolder:
 
 def save_run(run: Run, path: Path) -> None:
     """A name that ends in `.gz` is compressed."""
-    content = msgspec.json.encode(run) + b"\n"
-    write_atomically(path, gzip.compress(content, 6) if path.suffix.lower() == ".gz" else content)
+    write_json(path, run)
 
 
 def load_run(path: Path) -> Run:
@@ -70,29 +69,23 @@ def load_run(path: Path) -> Run:
 
 
 def _load_file(path: Path) -> Run:
-    content = read_bytes(path, MAX_RUN_BYTES)
-    if content.startswith(_GZIP_MAGIC):
-        content = _decompress(content, path)
-    text = decode_text(content, path)
+    text = decode_text(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), path)
     header = _decode(text, _Header, path)
     if header.kind != "run":
         raise InputError(f"{path}: not a saved run; `rdmacheck validate --save FILE` writes one")
     if header.format > RUN_FORMAT:
         raise InputError(f"{path}: run format {header.format} is newer than this rdmacheck reads; upgrade it")
-    run = _decode(text, Run, path)
+    run: Run = _decode(text, stored_run_type(), path)
     if problem := _inconsistency(run):
         raise InputError(f"{path}: the run is damaged: {problem}")
+    run.omissions = list(map(_with_cause, run.omissions))
     return run
 
 
-def _decompress(content: bytes, path: Path) -> bytes:
-    try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_RUN_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the file is truncated or damaged: {error}") from None
-    if len(content) > MAX_RUN_BYTES:
-        raise InputError(f"{path}: unpacks to more than the limit of {MAX_RUN_BYTES // 2**20} MiB")
-    return content
+def stored_run_type() -> Any:
+    """A run whose jobs may be of any scenario."""
+    generic: Any = Run
+    return generic[functools.reduce(operator.or_, job_types())]
 
 
 def _decode(content: bytes | str, kind: type[Stored], path: Path) -> Stored:
@@ -103,10 +96,15 @@ def _decode(content: bytes | str, kind: type[Stored], path: Path) -> Stored:
 
 
 def _inconsistency(run: Run) -> str | None:
-    """Find what the types cannot: a reference that leads nowhere."""
-    for job in run.jobs:
-        if isinstance(job, MulticastJob):
-            sizes = {len(job.behaviours), *(len(part) for p in job.phases for part in (p.attached, p.join_ip))}
-            if sizes != {len(job.ends)} or any(not 0 <= phase.sender < len(job.ends) for phase in job.phases):
-                return f"the phases of job {job.id} do not match its ends"
-    return None
+    try:
+        _ = run.demands
+    except msgspec.ValidationError as error:
+        return f"in its plan: {error}"
+    return next(filter(None, (job.inconsistency() for job in run.jobs)), None)
+
+
+def _with_cause(omission: Omission) -> Omission:
+    """The first release stored only the reason's words."""
+    if omission.cause is not msgspec.UNSET:
+        return omission
+    return msgspec.structs.replace(omission, cause=Cause.MTU_MISMATCH if " MTU " in omission.reason else None)

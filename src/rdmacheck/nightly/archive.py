@@ -11,11 +11,12 @@ from typing import TypeVar
 import msgspec
 
 from rdmacheck.errors import InputError
-from rdmacheck.support.files import read_text, write_atomically
+from rdmacheck.reports.formats import FORMATS
+from rdmacheck.reports.trend import NIGHTLY_FORMAT
+from rdmacheck.support.files import read_text, write_json
 
-NIGHTLY_FORMAT = 1
-#: The file that each format's report is written to.
-REPORT_FILES = {"html": "report.html", "markdown": "report.md", "junit": "junit.xml", "json": "results.json"}
+#: The formats that a night is written in, by file.
+REPORT_FILES = {each.night_file: each for each in FORMATS.values() if each.night_file}
 
 _NIGHT_NAME = re.compile(r"([0-9]{4,})-[0-9]{8}T[0-9]{6}Z")
 
@@ -47,10 +48,6 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
         raise InputError(f"{path}: the file is damaged: {error}") from None
 
 
-def write_stored(path: Path, value: object) -> None:
-    write_atomically(path, msgspec.json.encode(value) + b"\n")
-
-
 class Night:
     """The folder of one run."""
 
@@ -77,7 +74,7 @@ class Night:
         for folder in (self.policy_folder, self.evidence_folder):
             if folder.is_dir() and not folder.is_symlink():
                 shutil.rmtree(folder)
-        reports = (self.path / name for name in REPORT_FILES.values())
+        reports = (self.path / name for name in REPORT_FILES)
         evidence = (self.baseline_file, self.snapshot_file, self.after_file, self.run_file)
         # The manifest goes last, so that a removal which was cut short is taken up again.
         for path in (*reports, *evidence, self.summary_file, self.manifest_file):
@@ -113,7 +110,7 @@ class Archive:
                 f"{self.path}: it already holds '{taken[0]}', which no nightly run made; choose another folder"
             )
         else:
-            write_stored(self.marker_file, _Header(NIGHTLY_FORMAT))
+            write_json(self.marker_file, _Header(NIGHTLY_FORMAT))
 
     def _numbered(self) -> list[tuple[int, Night]]:
         try:

@@ -8,12 +8,13 @@ host. Link and hardware errors are never excused in that way.
 import copy
 from collections.abc import Iterator, Sequence
 
-from rdmacheck.evidence.snapshot import Device, Folder, Host, Snapshot, assemble
-from rdmacheck.results import Result, Verdict
+from rdmacheck.counters.readings import Folder
+from rdmacheck.evidence.snapshot import Device, Host, Snapshot, assemble
+from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support import hostlist
 
 #: Failures that only the old baseline can show.
-_NEED_THE_PAST = ("growing", "link-flap", "link-down", "vanished")
+_NEED_THE_PAST = (Cause.GROWING, Cause.LINK_FLAP, Cause.LINK_DOWN, Cause.VANISHED)
 _MOVED_BY_TRAFFIC = ("traffic", "congestion", "retransmission", "gave_up", "not_ready", "drop", "flush")
 
 #: A port's number, or None for the device's own counters, and a folder's name.
@@ -25,7 +26,7 @@ def next_baseline(
 ) -> Snapshot:
     """`before` and `after` stand either side of the validation. Hosts that match `accept` give up their past."""
     failed = {result.host for result in audit if result.verdict is Verdict.FAIL and result.cause in _NEED_THE_PAST}
-    unread = {result.host for result in audit if result.verdict is Verdict.UNKNOWN and result.cause == "unreadable"}
+    unread = {each.host for each in audit if each.verdict is Verdict.UNKNOWN and each.cause is Cause.UNREADABLE}
     hosts = {
         name: host
         for name, host in (old.hosts if old else {}).items()
@@ -52,7 +53,7 @@ def _blind(host: Host) -> set[object]:
     def places() -> Iterator[object]:
         for name, device in host.devices.items():
             yield from [name] if device.error else []
-            yield from ((name, at, counter) for at, folder in _folders(device).items() for counter in folder["errors"])
+            yield from ((name, at, counter) for at, folder in _folders(device).items() for counter in folder.errors)
 
     return set(places())
 
@@ -70,7 +71,7 @@ def _add_growth(kept: Device, before: Device, after: Device) -> None:
     driver = before.recognise()
     targets, starts, ends = map(_folders, (kept, before, after))
     for place in targets.keys() & starts.keys() & ends.keys():
-        values, start, end = (folders[place]["values"] for folders in (targets, starts, ends))
+        values, start, end = (folders[place].values for folders in (targets, starts, ends))
         for name in values.keys() & start.keys() & end.keys():
             if end[name] > start[name] >= values[name]:
                 counter = driver.describe(place[1], name)

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from rdmacheck.errors import InputError
 from rdmacheck.plan.workload import Size, Workload
-from rdmacheck.support.files import load_yaml
 from rdmacheck.support.inputs import AnyCase, InputModel, Integer, Number, parse_input
+from rdmacheck.support.strict_yaml import load_yaml
 
 PLAN_FORMAT = 1
 _MOST_ENTRIES = 10_000

@@ -1,25 +1,19 @@
 """Read files as people really save them, and write files so that a crash loses nothing."""
 
-import codecs
+import gzip
+import io
+import json
 import os
 import secrets
+import zlib
 from pathlib import Path
-from typing import Any
 
-import yaml
+import msgspec
 
 from rdmacheck.errors import InputError
 
 MAX_TEXT_BYTES = 4 * 2**20
-MAX_YAML_DEPTH = 32
-MAX_YAML_VALUES = 200_000
-
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -28,75 +22,38 @@ def read_bytes(path: Path, limit: int) -> bytes:
             content = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from error
+    return _within(limit, content, path)
+
+
+def _within(limit: int, content: bytes, source: object) -> bytes:
     if len(content) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit // 2**20} MiB")
+        raise InputError(f"{source}: larger than the limit of {limit // 2**20} MiB")
     return content
 
 
-def decode_text(content: bytes, source: object) -> str:
-    """Text without a byte-order mark and with Unix line ends."""
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8-sig")
+def unpacked(content: bytes, limit: int, source: object) -> bytes:
+    """What a file holds, whether it is gzipped or not."""
     try:
-        text = content.decode(encoding)
+        if content.startswith(_GZIP_MAGIC):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
+    except EOFError:
+        raise InputError(f"{source}: the gzip data is truncated; copy or make the file again") from None
+    except (OSError, zlib.error) as error:
+        raise InputError(f"{source}: the gzip data is damaged: {error}") from None
+    return _within(limit, content, source)
+
+
+def decode_text(content: bytes, source: object) -> str:
+    """UTF-8, or UTF-16 as PowerShell writes it, without the byte-order mark and with Unix line ends."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}: line {line} is not UTF-8 text; save the file as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return decode_text(read_bytes(path, limit), path)
-
-
-class _StrictLoader(yaml.SafeLoader):
-    """Refuses a repeated key, which would silently drop a setting, and input that would never finish."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._depth = 0
-        self._values = 0
-        self._weights: dict[int, int] = {}
-
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        mark = self.get_mark()
-        is_alias = self.check_event(yaml.AliasEvent)
-        self._depth += 1
-        if self._depth > MAX_YAML_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"nested deeper than {MAX_YAML_DEPTH} levels", problem_mark=mark)
-        values_before = self._values
-        node = super().compose_node(parent, index)
-        self._depth -= 1
-        # An alias counts as all that it stands for; one that contains itself has no weight yet.
-        self._values += self._weights.get(id(node), MAX_YAML_VALUES + 1) if is_alias else 1
-        self._weights.setdefault(id(node), self._values - values_before)
-        if self._values > MAX_YAML_VALUES:
-            raise yaml.MarkedYAMLError(problem=f"holds more than {MAX_YAML_VALUES:,} values", problem_mark=mark)
-        if isinstance(node, yaml.MappingNode) and not is_alias:
-            _refuse_repeated_keys(node)
-        return node
-
-
-def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
-    seen = set()
-    for key, _ in mapping.value:
-        if isinstance(key, yaml.ScalarNode):
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' appears twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-
-
-def parse_yaml(text: str, source: object) -> Any:
-    try:
-        return yaml.load(text, _StrictLoader)
-    except yaml.MarkedYAMLError as error:
-        place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{source}: {place}{error.problem}") from error
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from error
-
-
-def load_yaml(path: Path) -> Any:
-    return parse_yaml(read_text(path), path)
 
 
 def require_writable(path: Path) -> None:
@@ -118,6 +75,14 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) 
             _replace(path.resolve(), data, durable)
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from error
+
+
+def write_json(path: Path, value: object, *, durable: bool = True) -> None:
+    """Gzipped if the name ends in `.gz`."""
+    content = msgspec.json.encode(value) + b"\n"
+    if path.suffix.lower() == ".gz":
+        content = gzip.compress(content, 6, mtime=0)
+    write_atomically(path, content, durable=durable)
 
 
 def _replace(path: Path, data: bytes, durable: bool) -> None:

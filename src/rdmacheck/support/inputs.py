@@ -1,21 +1,14 @@
 """Validate what users type, with errors that give the place of the fault and a suggestion."""
 
-import difflib
-from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from rdmacheck.errors import InputError
+from rdmacheck.support.text import suggestion
 
 _MOST_ERRORS = 10
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """`; did you mean 'x'?`, or nothing where no known word is close."""
-    close = difflib.get_close_matches(word.lower(), list(known), n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
 
 
 def _fold(value: Any) -> Any:

@@ -1,24 +1,20 @@
 """Cross-node checks on testinfra hosts. They drive the same agents and checks as the playbook."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rdmacheck.engine.testinfra.fleet import call, host_name, host_variables
+from rdmacheck.engine.testinfra.fleet import TestinfraFleet, host_name
 from rdmacheck.errors import InputError
 from rdmacheck.plan import Plan, load_plan, parse_plan
 from rdmacheck.results import Result
-from rdmacheck.support.inputs import suggestion
-from rdmacheck.support.owner import owner_of
+from rdmacheck.support.text import suggestion
 from rdmacheck.testing.audit import PolicyLike, SnapshotLike, assert_healthy
 from rdmacheck.testing.outcome import Outcome
-from rdmacheck.validation.session import ENTRIES, HostSettings, NodeCall, Session
+from rdmacheck.validation.direct import gather_from
 
-_AT_ONCE = 32
 _NOTHING: dict[str, Any] = {"workloads": [], "multicast": [], "pma": False}
 
 PlanLike = Plan | Mapping[str, Any] | str | os.PathLike[str] | None
@@ -56,8 +52,7 @@ class Cluster:
         names = list(dict.fromkeys(self.hosts if hosts is None else hosts))
         for name in (name for name in names if name not in self.hosts):
             raise InputError(f"'{name}' is not among the hosts under test{suggestion(name, self.hosts)}")
-        with tempfile.TemporaryDirectory(prefix="rdmacheck-run-") as folder:
-            return self._run(Session(Path(folder)), plan, names)
+        return Outcome(gather_from(TestinfraFleet(self.hosts[name] for name in names), plan))
 
     def assert_healthy(
         self, *, baseline: SnapshotLike = None, policy: PolicyLike = None, allow_warnings: bool = True
@@ -65,32 +60,6 @@ class Cluster:
         """Audit every host's counters, and fail the test with the findings. Sends nothing."""
         __tracebackhide__ = True
         return assert_healthy(self.hosts.values(), baseline=baseline, policy=policy, allow_warnings=allow_warnings)
-
-    def _run(self, session: Session, plan: Plan, names: list[str]) -> Outcome:
-        settings = {name: HostSettings.from_variables(host_variables(self.hosts[name]).get) for name in names}
-
-        def on_each_host(step: Callable[[str, NodeCall], None]) -> None:
-            pool = ThreadPoolExecutor(_AT_ONCE)
-            try:
-                list(pool.map(lambda name: step(name, self._caller(name)), names))
-            finally:
-                # On Ctrl-C, stop the agents at once and do not wait for them to finish first.
-                pool.shutdown(wait=False, cancel_futures=True)
-
-        session.begin(plan, names, owner_of(os.getpid()))
-        try:
-            on_each_host(lambda name, caller: session.start(name, caller, settings[name]))
-            for schedule in (session.schedule, session.schedule_retests):
-                if not schedule():
-                    break
-                on_each_host(session.submit)
-                on_each_host(session.collect)
-        finally:
-            on_each_host(session.stop)
-        return Outcome(session.finish())
-
-    def _caller(self, name: str) -> NodeCall:
-        return lambda arguments: call(self.hosts[name], ENTRIES[arguments["state"]], arguments)
 
 
 @dataclass(frozen=True)

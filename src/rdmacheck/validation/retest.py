@@ -5,67 +5,86 @@ from collections import Counter
 import msgspec
 
 from rdmacheck.checks.blame import is_open_failure
-from rdmacheck.checks.case import Case
+from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.diagnosis import broken_hosts
 from rdmacheck.checks.judge import observe
-from rdmacheck.evidence.ports import Port, rails_of
-from rdmacheck.evidence.run import Job, PortId, Run, TransferJob
+from rdmacheck.checks.scenario import scenario_of
+from rdmacheck.counters.port import PortId
+from rdmacheck.evidence.ports import SurveyedPort
+from rdmacheck.evidence.run import Job, Run
 from rdmacheck.plan import Plan
 from rdmacheck.results import Verdict
+from rdmacheck.scenarios.transfer.schedule import transfer_job
 from rdmacheck.topology.pairs import in_rounds
-from rdmacheck.validation.schedule import numbered, transfer_job
+from rdmacheck.topology.planner import largest_mtu
+from rdmacheck.topology.rails import Rail, rails_of, usable
+from rdmacheck.validation.schedule import numbered
 
 #: Small, so that no MTU matters, and enough each way for a loss of one in a hundred to show.
 _PROBE_BYTES, _PROBE_COUNT = 64, 256
 
 
+class _Standing:
+    """How each port has fared so far."""
+
+    def __init__(self, observations: list[Observation]) -> None:
+        self.broken = broken_hosts(observations)
+        #: The job to repeat, for each end of a pair that failed.
+        self.suspects: dict[PortId, Job] = {}
+        self._failed_pairs: set[frozenset[PortId]] = set()
+        self._convicted: set[str | None] = set()
+        self._proven: set[PortId] = set()
+        self._failures: Counter[PortId] = Counter()
+        self._uses: Counter[PortId] = Counter()
+        # Repeating a clear failure tells more than repeating a job that merely timed out.
+        for observation in sorted(observations, key=lambda each: each.result.verdict.rank):
+            self._note(observation)
+
+    def _note(self, observation: Observation) -> None:
+        ends = observation.ends
+        if observation.result.verdict is Verdict.PASS:
+            self._proven.update(ends)
+        elif observation.is_bad and observation.conclusive:
+            self._convicted.add(observation.result.host)
+        elif observation.job and is_open_failure(observation) and self.broken.isdisjoint(end.host for end in ends):
+            self._failed_pairs.add(frozenset(ends))
+            self._failures.update(set(ends))
+            for end in ends:
+                self.suspects.setdefault(end, observation.job)
+
+    def choose_partner(self, suspect: SurveyedPort, rail: Rail) -> SurveyedPort:
+        """The port of least doubt, or else the suspect itself."""
+
+        def doubt(port: SurveyedPort) -> tuple[int, ...]:
+            failed_together = frozenset((port.id, suspect.id)) in self._failed_pairs
+            is_convicted, is_unproven = port.id.host in self._convicted, port.id not in self._proven
+            return failed_together, is_convicted, self._failures[port.id], is_unproven, self._uses[port.id]
+
+        others = (port for port in rail if port is not suspect and port.has_address(self.suspects[suspect.id].ip))
+        partner = min(others, key=doubt, default=suspect)
+        self._uses[partner.id] += 1
+        return partner
+
+
 def schedule_retests(plan: Plan, run: Run) -> list[Job]:
     case = Case(run)
-    observations = observe(case)
-    broken = broken_hosts(observations)
-    failures = [each for each in observations if is_open_failure(each) and not broken & {e.host for e in each.ends}]
-    # Repeating a clear failure tells more than repeating a job that merely timed out.
-    first_failure: dict[PortId, Job] = {}
-    for failure in sorted(failures, key=lambda each: each.result.verdict.rank):
-        for end in failure.ends:
-            assert failure.job is not None
-            first_failure.setdefault(end, failure.job)
-    trouble = Counter(end for failure in failures for end in set(failure.ends))
-    failed_pairs = {frozenset(failure.ends) for failure in failures}
-    faulty_hosts = broken | {each.result.host for each in observations if each.is_bad and each.conclusive}
-    proven = {end for each in observations if each.result.verdict is Verdict.PASS for end in each.ends}
-    uses: Counter[PortId] = Counter()
+    standing = _Standing(observe(case))
     retests: dict[tuple[PortId, PortId], list[Job]] = {}
-    for rail in rails_of(run, case.ports):
-        usable = [port for port in rail if port.is_usable and port.id.host not in broken]
-        for suspect in (port for port in usable if port.id in first_failure):
-            failed = first_failure[suspect.id]
-            partner = min(
-                (port for port in usable if port is not suspect and str(failed.ip) in port.survey.gids),
-                key=lambda port: (
-                    frozenset((port.id, suspect.id)) in failed_pairs,
-                    port.id.host in faulty_hosts,
-                    trouble[port.id],
-                    port.id not in proven,
-                    uses[port.id],
-                ),
-                default=suspect,
-            )
-            uses[partner.id] += 1
-            retests[suspect.id, partner.id] = _retest(plan, suspect, partner, failed)
+    for rail in rails_of(case.ports.values()):
+        ports = [port for port in usable(rail) if port.id.host not in standing.broken]
+        for suspect in ports:
+            if failed := standing.suspects.get(suspect.id):
+                partner = standing.choose_partner(suspect, ports)
+                retests[suspect.id, partner.id] = _retest(plan, suspect, partner, failed)
     return numbered([job for pair in in_rounds(retests) for job in retests[pair]], len(run.jobs))
 
 
-def _retest(plan: Plan, suspect: Port, partner: Port, failed: Job) -> list[Job]:
+def _retest(plan: Plan, suspect: SurveyedPort, partner: SurveyedPort, failed: Job) -> list[Job]:
     """A probe, then the job that failed, with the suspect in the same role."""
     pair = (suspect, partner) if failed.ends[0] == suspect.id else (partner, suspect)
-    largest_mtu = min(port.survey.active_mtu for port in pair)
     fields = {"transport": "rc", "op": "send", "ip": failed.ip, "retest_of": suspect.id, "probe": True}
-    probe = transfer_job(plan, pair, _PROBE_BYTES, _PROBE_COUNT, largest_mtu, **fields)
+    probe = transfer_job(plan, pair, _PROBE_BYTES, _PROBE_COUNT, largest_mtu(pair), **fields)
     repeat = msgspec.structs.replace(
         failed, ends=probe.ends, retest_of=suspect.id, rule=probe.rule, quiet_seconds=probe.quiet_seconds
     )
-    if isinstance(repeat, TransferJob) and repeat.mtu > largest_mtu:
-        repeat.mtu = probe.mtu
-        repeat.size = min(repeat.size, probe.mtu) if repeat.transport == "ud" else repeat.size
-    return [probe, repeat]
+    return [probe, scenario_of(repeat).within_mtu(repeat, probe.mtu)]

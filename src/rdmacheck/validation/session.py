@@ -1,7 +1,6 @@
-"""The steps of one validation, which Ansible and testinfra take in the same order.
+"""The steps of one validation, which are the same whatever reaches the hosts.
 
-    begin, start (each host), schedule, submit (each), collect (each),
-    schedule_retests, submit (each), collect (each), stop (each), finish
+    begin, start, schedule, submit, collect, schedule_retests, submit, collect, stop, finish
 
 Steps share nothing but the run's folder, so each can run in a process of its own. No host's step waits for another
 host's step. A host that fails a step is left out of the rest, and the failure becomes evidence.
@@ -12,8 +11,7 @@ import secrets
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,47 +19,21 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
-from rdmacheck.engine.bundle import NodeError, UnreachableError
+from rdmacheck.engine.fleet import Fleet, NodeError, Reply, UnreachableError
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.ports import ports_of
-from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Link, PortSurvey, Record, Run
+from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
 from rdmacheck.evidence.store import RunFolder
 from rdmacheck.plan import Plan, parse_plan
-from rdmacheck.support.inputs import suggestion
 from rdmacheck.support.owner import has_ended
+from rdmacheck.support.text import suggestion
+from rdmacheck.validation.agents import CONTROL, START, SURVEY, Agent, HostSettings, Presence, Progress, Share, Survey
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import deadline_for, schedule
 
-#: The function of `module_utils` behind each state of the `rdma_traffic` module.
-ENTRIES = {
-    "surveyed": "agent.process:survey",
-    "started": "agent.process:start",
-    "scheduled": "agent.remote:control",
-    "collected": "agent.remote:control",
-    "stopped": "agent.remote:control",
-}
 _COLLECT_SECONDS = 10
 _PEER_TIMEOUT_SECONDS = 30
-
-#: Runs one state of `rdma_traffic` on one host, or raises NodeError.
-NodeCall = Callable[[Mapping[str, Any]], Any]
-
-
-@dataclass(frozen=True)
-class HostSettings:
-    devices: Sequence[str] = ()
-    address: str | None = None
-    tcp_port: int = 0
-
-    @classmethod
-    def from_variables(cls, variable: Callable[[str], Any]) -> "HostSettings":
-        """`variable` gives an inventory variable's value, or None."""
-        devices = variable("rdmacheck_devices") or ()
-        names = devices.replace(",", " ").split() if isinstance(devices, str) else [str(name) for name in devices]
-        port = str(variable("rdmacheck_agent_port") or 0)
-        if not (port.isdecimal() and int(port) < 65536):
-            raise InputError(f"rdmacheck_agent_port is '{port}'; it must be a TCP port, or 0 for any")
-        return cls(names, variable("rdmacheck_management_address") or None, int(port))
+_STUCK = "its agent is stuck past the run's deadline, probably in a call to the driver."
 
 
 class _Shared(msgspec.Struct):
@@ -69,26 +41,6 @@ class _Shared(msgspec.Struct):
     token: str
     owner: str
     idle_timeout: float
-
-
-class _Agent(msgspec.Struct):
-    endpoint: tuple[str, int]
-    pad: str
-    #: The request that is waiting to be submitted, and when the work that was submitted must have ended.
-    request: dict[str, Any] | None = None
-    busy_until: float | None = None
-
-
-class _Survey(msgspec.Struct):
-    kernel: str
-    ports: list[PortSurvey]
-
-
-class _Progress(msgspec.Struct):
-    done: bool
-    records: list[Record]
-    links: list[Link]
-    kernel_complaints: list[str]
 
 
 def now() -> str:
@@ -133,26 +85,37 @@ class Session:
         except OSError as error:
             raise InputError(f"{path}: cannot keep evidence there: {error.strerror}") from error
 
-    def survey(self, host: str, call: NodeCall, settings: HostSettings) -> None:
+    def survey(self, fleet: Fleet) -> None:
         """What `start` learns, without leaving an agent: for a dry run."""
-        with self._evidence(host) as evidence:
-            _keep_survey(evidence, call({"state": "surveyed", "devices": list(settings.devices)}), settings)
+        devices = {host: HostSettings.of(fleet, host).devices for host in fleet.hosts}
+        for reply in fleet.run(SURVEY, {host: {"state": "surveyed", "devices": devices[host]} for host in devices}):
+            with self._evidence(reply.host) as evidence:
+                _keep_survey(evidence, reply.read(Survey), devices[reply.host])
 
-    def start(self, host: str, call: NodeCall, settings: HostSettings) -> None:
+    def start(self, fleet: Fleet) -> None:
         shared = self._shared
         request = {"state": "started", "run": shared.run, "owner": shared.owner, "idle_timeout": shared.idle_timeout}
-        request |= {"devices": list(settings.devices), "address": settings.address, "tcp_port": settings.tcp_port}
-        with self._evidence(host) as evidence:
-            answer = call(request)
-            if "busy" in answer and has_ended(answer["busy"]["owner"]):
-                answer = call({**request, "replace": answer["busy"]["run"]})
-            if "busy" in answer:
-                raise NodeError(
-                    "another rdmacheck run is using it, and two at once would count each other's packets. "
-                    f"That run ends within {answer['busy']['seconds_left']} s."
-                )
-            self._save_agent(host, msgspec.convert(answer, _Agent))
-            _keep_survey(evidence, answer, settings)
+        requests = {host: request | vars(HostSettings.of(fleet, host)) for host in fleet.hosts}
+        self._start(fleet, self._start(fleet, requests))
+
+    def _start(self, fleet: Fleet, requests: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """Returns the requests that would replace the agents of runs whose controllers have died."""
+        replacing = {}
+        for reply in fleet.run(START, requests):
+            request = requests[reply.host]
+            with self._evidence(reply.host) as evidence:
+                other = reply.read(Presence).busy
+                if other is None:
+                    self._save_agent(reply.host, reply.read(Agent))
+                    _keep_survey(evidence, reply.read(Survey), request["devices"])
+                elif has_ended(other.owner) and "replace" not in request:
+                    replacing[reply.host] = {**request, "replace": other.run}
+                else:
+                    raise NodeError(
+                        "another rdmacheck run is using it, and two at once would count each other's packets. "
+                        f"That run ends within {other.seconds_left} s."
+                    )
+        return replacing
 
     def schedule(self) -> list[Job]:
         run = self._folder.assemble()
@@ -168,7 +131,7 @@ class Session:
 
     def _add_jobs(self, plan: Plan, run: Run, jobs: list[Job], every_host: bool = False) -> list[Job]:
         """Write each host's share where `submit` finds it, so that no host's step reads the whole run."""
-        agents = {host: agent for host in run.hosts if (agent := self._agent(host))}
+        agents = self._agents(run.hosts)
         shares: dict[str, list[Job]] = defaultdict(list, {host: [] for host in agents if every_host})
         for job in jobs:
             for host in dict.fromkeys(end.host for end in job.ends if end.host in agents):
@@ -178,54 +141,63 @@ class Session:
         for host, share in shares.items():
             ends = {end for job in share for end in job.ends}
             uncounted = [end for end in ends if end.host == host and not ports[end].has_byte_counters]
-            agents[host].request = {
-                "host": host,
-                "jobs": [{**msgspec.to_builtins(job), "seed": run.id} for job in share],
-                "peers": {end.host: agents[end.host].endpoint for end in ends if end.host in agents},
-                "deadline": deadline,
-                "peer_timeout": _PEER_TIMEOUT_SECONDS,
-                "nftables": [f"{end.device}/{end.port}" for end in uncounted if plan.nftables],
-                "optional_counters": list(plan.optional_counters),
-            }
+            agents[host].request = Share(
+                host,
+                jobs=[{**msgspec.to_builtins(job), "seed": run.id} for job in share],
+                peers={end.host: agents[end.host].endpoint for end in ends if end.host in agents},
+                deadline=deadline,
+                peer_timeout=_PEER_TIMEOUT_SECONDS,
+                nftables=[f"{end.device}/{end.port}" for end in uncounted if plan.nftables],
+                optional_counters=list(plan.optional_counters),
+            )
             self._save_agent(host, agents[host])
         run.jobs += jobs
         run.hosts = dict.fromkeys(run.hosts, HostEvidence())
         self._folder.write(self._folder.run_file, run)
         return jobs
 
-    def submit(self, host: str, call: NodeCall) -> None:
-        agent = self._agent(host)
-        if agent is None or agent.request is None:
-            return
-        request, shared = agent.request, self._shared
-        sealed = seal(bytes.fromhex(shared.token), bytes.fromhex(agent.pad)).hex()
-        agent.request = None
-        with self._evidence(host):
-            call({"state": "scheduled", "run": shared.run, "sealed_token": sealed, **request})
-            agent.busy_until = time.time() + request["deadline"] + 2 * _PEER_TIMEOUT_SECONDS
-        self._save_agent(host, agent)
+    def submit(self, fleet: Fleet) -> None:
+        shared, agents = self._shared, self._agents(fleet.hosts)
+        requests = {}
+        for host, agent in agents.items():
+            if agent.request:
+                sealed = seal(bytes.fromhex(shared.token), bytes.fromhex(agent.pad)).hex()
+                share = msgspec.structs.asdict(agent.request)
+                requests[host] = {"state": "scheduled", "run": shared.run, "sealed_token": sealed, **share}
+        for reply in fleet.run(CONTROL, requests):
+            agent = agents[reply.host]
+            agent.request = None
+            with self._evidence(reply.host):
+                reply.read(Presence)
+                agent.busy_until = time.time() + requests[reply.host]["deadline"] + 2 * _PEER_TIMEOUT_SECONDS
+            self._save_agent(reply.host, agent)
 
-    def collect(self, host: str, call: NodeCall) -> None:
-        """Wait for the host's agent, saving its evidence as it comes so that an interrupted run keeps it."""
-        agent = self._agent(host)
-        while agent is not None and agent.busy_until is not None:
-            busy_until, agent.busy_until = agent.busy_until, None
-            with self._evidence(host) as evidence:
-                if not self._fetch(evidence, call, state="collected", wait=_COLLECT_SECONDS):
-                    if time.time() > busy_until:
-                        raise NodeError("its agent is stuck past the run's deadline, probably in a call to the driver.")
-                    agent.busy_until = busy_until
-            self._save_agent(host, agent)
+    def collect(self, fleet: Fleet) -> None:
+        """Wait for the agents, saving their evidence as it comes so that an interrupted run keeps it."""
+        agents = self._agents(fleet.hosts)
+        while working := {host: agent.busy_until for host, agent in agents.items() if agent.busy_until}:
+            for reply in self._ask(fleet, working, state="collected", wait=_COLLECT_SECONDS):
+                agent = agents[reply.host]
+                agent.busy_until = None
+                with self._evidence(reply.host) as evidence:
+                    if not _keep_progress(evidence, reply):
+                        if time.time() > working[reply.host]:
+                            raise NodeError(_STUCK)
+                        agent.busy_until = working[reply.host]
+                self._save_agent(reply.host, agent)
 
-    def stop(self, host: str, call: NodeCall) -> None:
+    def stop(self, fleet: Fleet) -> None:
         """An agent that cannot be told to stop does so at its own deadline."""
         if not self.has_begun:
             return
+        for reply in self._ask(fleet, filter(self._may_have_agent, fleet.hosts), state="stopped"):
+            with self._evidence(reply.host) as evidence:
+                _keep_progress(evidence, reply)
+
+    def _may_have_agent(self, host: str) -> bool:
         problem = self._folder.evidence_of(host).problem
         # With no problem and no agent on record, the run was interrupted while this host's agent was starting.
-        if problem is None or (problem.kind != "unreachable" and self._agent(host)):
-            with self._evidence(host) as evidence:
-                self._fetch(evidence, call, state="stopped")
+        return problem is None or (problem.kind != "unreachable" and bool(self._agents([host])))
 
     def finish(self, *, interrupted: bool = False) -> Run:
         run = self._folder.assemble()
@@ -240,14 +212,11 @@ class Session:
         with contextlib.suppress(OSError):
             self._folder.path.rmdir()
 
-    def _fetch(self, evidence: HostEvidence, call: NodeCall, **request: Any) -> bool:
-        answer = call({"run": self._shared.run, "cursor": len(evidence.records), **request})
-        if answer.get("absent"):
-            return True
-        progress = msgspec.convert(answer, _Progress)
-        evidence.records += progress.records
-        evidence.links, evidence.kernel_complaints = progress.links, progress.kernel_complaints
-        return progress.done
+    def _ask(self, fleet: Fleet, hosts: Iterable[str], **request: Any) -> Iterator[Reply]:
+        """For the records that have not been fetched yet."""
+        request["run"] = self._shared.run
+        cursors = {host: len(self._folder.evidence_of(host).records) for host in hosts}
+        return fleet.run(CONTROL, {host: {**request, "cursor": cursor} for host, cursor in cursors.items()})
 
     @contextlib.contextmanager
     def _evidence(self, host: str) -> Iterator[HostEvidence]:
@@ -257,22 +226,29 @@ class Session:
             yield evidence
         except UnreachableError as error:
             evidence.problem = HostProblem("unreachable", str(error))
-        except (NodeError, msgspec.ValidationError) as error:
+        except NodeError as error:
             evidence.problem = evidence.problem or HostProblem("error", str(error))
         self._folder.write(self._folder.host_file(host, "evidence"), evidence)
 
-    def _agent(self, host: str) -> _Agent | None:
-        path = self._folder.host_file(host, "agent")
-        return self._folder.read(path, _Agent) if path.exists() else None
+    def _agents(self, hosts: Iterable[str]) -> dict[str, Agent]:
+        paths = {host: self._folder.host_file(host, "agent") for host in hosts}
+        return {host: self._folder.read(path, Agent) for host, path in paths.items() if path.exists()}
 
-    def _save_agent(self, host: str, agent: _Agent) -> None:
+    def _save_agent(self, host: str, agent: Agent) -> None:
         self._folder.write(self._folder.host_file(host, "agent"), agent)
 
 
-def _keep_survey(evidence: HostEvidence, answer: Any, settings: HostSettings) -> None:
-    survey = msgspec.convert(answer, _Survey)
-    evidence.kernel, evidence.ports, evidence.devices_named = survey.kernel, survey.ports, bool(settings.devices)
+def _keep_survey(evidence: HostEvidence, survey: Survey, devices: list[str]) -> None:
+    evidence.kernel, evidence.ports, evidence.devices_named = survey.kernel, survey.ports, bool(devices)
     present = {name for port in survey.ports for name in (port.device, f"{port.device}/{port.port}")}
-    evidence.devices_missing = [
-        name for name in settings.devices if name not in present and set(name).isdisjoint("*?[")
-    ]
+    evidence.devices_missing = [name for name in devices if name not in present and set(name).isdisjoint("*?[")]
+
+
+def _keep_progress(evidence: HostEvidence, reply: Reply) -> bool:
+    """Whether the agent has nothing more to give."""
+    if reply.read(Presence).absent:
+        return True
+    progress = reply.read(Progress)
+    evidence.records += progress.records
+    evidence.links, evidence.kernel_complaints = progress.links, progress.kernel_complaints
+    return progress.done

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from rdmacheck.audit import audit, parse_policy
 from rdmacheck.audit.sources.hosts import Collection, snapshot_here
 from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
-from rdmacheck.evidence.snapshot import Device, Host, Port, assemble
+from rdmacheck.evidence.snapshot import Device, Host, StoredFolder, StoredPort, assemble
 from rdmacheck.results import Verdict
 from tests.lab.support import rdmacheck
 
@@ -66,7 +66,7 @@ def only_port(snapshot):
 
 
 def folder(**values):
-    return {"values": values, "errors": {}}
+    return StoredFolder(values, {})
 
 
 def card(*, state="ACTIVE", rate=400.0, mtu=4092, link_layer="InfiniBand", folders=None, **fields):
@@ -75,7 +75,7 @@ def card(*, state="ACTIVE", rate=400.0, mtu=4092, link_layer="InfiniBand", folde
         "counters": folder(**{name: fields.pop(name, value) for name, value in STANDARD.items()}),
         "hw_counters": folder(**{name: fields.pop(name, value) for name, value in MLX5.items()}),
     }
-    port = Port(state=state, rate=rate, mtu=mtu, link_layer=link_layer, counters=copy.deepcopy(counters))
+    port = StoredPort(state=state, rate=rate, mtu=mtu, link_layer=link_layer, counters=copy.deepcopy(counters))
     return Device(**{"driver": "mlx5_core", "firmware": "28.41.1000", **fields}, ports={"1": port})
 
 

@@ -28,8 +28,8 @@ SOUND_LINK = "link mlx5_0/1 rx_write_requests 0 out_of_buffer 0\n"
 def with_unreadable(counter, error):
     device = card()
     counters = device.ports["1"].counters["counters"]
-    del counters["values"][counter]
-    counters["errors"][counter] = error
+    del counters.values[counter]
+    counters.errors[counter] = error
     return device
 
 

@@ -1,14 +1,13 @@
 import pytest
 
-from rdmacheck.catalogue import Kind, drivers, recognise
-from rdmacheck.catalogue.drivers import standard
+from rdmacheck.catalogue import Kind, drivers, recognise, standard
 from rdmacheck.catalogue.perfquery_names import NAMES
 from tests.unit.audit.support import card, findings, folder, judge, with_cause
 
 
 def test_every_promised_driver_is_there():
     promised = "mlx4 mlx5 bnxt_re irdma efa hfi1 qib ionic mana cxgb4 erdma rxe"
-    assert set(drivers()) == set(promised.split())
+    assert set(drivers()) >= set(promised.split())
 
 
 @pytest.mark.parametrize("driver", drivers().values(), ids=list(drivers()))
@@ -16,13 +15,13 @@ def test_the_data_is_consistent(driver):
     for name, counter in driver.counters.items():
         assert (counter.per_hour is not None) == (counter.kind is Kind.ERROR), name
         assert counter.overflow in ("wraps", "sticks", "unconfirmed"), name
-        assert counter.unit in ("events", "packets", "bytes", "words", "ticks", "flits"), name
+        assert counter.unit in ("events", "packets", "bytes", "words", "ticks", "flits", "milliseconds"), name
     for figure, sources in driver.traffic.items():
         units = {driver.describe(*part.split("/")).unit for source in sources for part in source.split(" + ")}
         assert units <= ({"bytes", "words"} if figure.endswith("bytes") else {"packets"})
     for name in driver.signatures:
         assert driver.describe("hw_counters", name) or driver.describe("counters_ext", name), name
-        assert recognise({"counters": {"hw_counters": folder(**{name: 0})}}) is driver
+        assert recognise([name]) is driver
 
 
 def test_every_perfquery_name_is_a_standard_counter():
@@ -32,17 +31,17 @@ def test_every_perfquery_name_is_a_standard_counter():
 @pytest.mark.parametrize(
     ("device", "name"),
     [
-        ({"driver": "ice"}, "irdma"),
-        ({"driver": "hns3", "counters": {"hw_counters": folder(roce_adp_retrans=0)}}, None),
-        ({"driver": "ice", "parent": "eth0"}, "rxe"),
-        ({"hca_type": "InfiniPath_QLE7340"}, "qib"),
-        ({"counters": {"hw_counters": folder(out_of_buffer=0, packet_seq_err=0)}}, "mlx5"),
-        ({"counters": {"hw_counters": folder(out_of_buffer=0, packet_seq_err=0, max_retry_exceeded=0)}}, "bnxt_re"),
+        ({"module": "ice"}, "irdma"),
+        ({"module": "hns3", "counters": ["roce_adp_retrans"]}, None),
+        ({"module": "ice", "parent": "eth0"}, "rxe"),
+        ({"model": "InfiniPath_QLE7340"}, "qib"),
+        ({"counters": ["out_of_buffer", "packet_seq_err"]}, "mlx5"),
+        ({"counters": ["out_of_buffer", "packet_seq_err", "max_retry_exceeded"]}, "bnxt_re"),
         ({}, None),
     ],
 )
 def test_a_driver_is_recognised_by_link_counters_or_model(device, name):
-    assert recognise(device).name == name
+    assert recognise(**device).name == name
 
 
 @pytest.mark.parametrize(

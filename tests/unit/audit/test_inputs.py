@@ -102,7 +102,7 @@ def test_rdma_statistic(load, text):
 
 def test_names_with_spaces_in_rdma_statistic(load):
     port = only_port(load("link irdma0/1 ip4InOctets 5 RNR sent 2 Rcvd Out of order packets 3"))
-    assert port.counters["netlink"]["values"] == {"ip4InOctets": 5, "RNR sent": 2, "Rcvd Out of order packets": 3}
+    assert port.counters["netlink"].values == {"ip4InOctets": 5, "RNR sent": 2, "Rcvd Out of order packets": 3}
 
 
 def test_mlx5_has_no_traffic_through_netlink_and_the_source_is_named(load):

@@ -8,14 +8,28 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 from rdmacheck.audit import audit, save_snapshot
-from rdmacheck.audit.folding import describe
-from rdmacheck.audit.formats import to_csv, to_drain_list, to_prometheus
 from rdmacheck.evidence.snapshot import failed_host
+from rdmacheck.reports.formats import FORMATS
+from rdmacheck.reports.lines import audit_lines
+from rdmacheck.reports.report import Report
+from rdmacheck.results.folding import fold
 from rdmacheck.support import hostlist
 from tests.lab.support import rdmacheck
 from tests.unit.audit.support import audit_command, card, card_files, fleet, host, write_tree
 
 NASTY = '=cmd|"a\\b",\n<i>\x1b[2J'
+
+
+def describe(results):
+    return audit_lines(fold(results))
+
+
+def written(name, results):
+    return FORMATS[name].write(Report({"audit": results}))
+
+
+def to_drain_list(results):
+    return written("drain", results), FORMATS["drain"].caveats(Report({"audit": results}))
 
 
 @pytest.fixture
@@ -76,7 +90,7 @@ def test_a_name_that_could_drain_other_nodes_is_left_out():
 
 def test_prometheus_reads_the_textfile(snapshot):
     families = {
-        family.name: family.samples for family in text_string_to_metric_families(to_prometheus(audit(snapshot)))
+        family.name: family.samples for family in text_string_to_metric_families(written("prometheus", audit(snapshot)))
     }
     verdicts = {s.labels["host"]: s.labels["verdict"] for s in families["rdmacheck_host_verdict"] if s.value}
     assert (verdicts["gpu01"], verdicts["gpu03"], verdicts["gpu11"]) == ("pass", "fail", "unknown")
@@ -89,14 +103,14 @@ def test_prometheus_reads_the_textfile(snapshot):
 def test_names_stay_text():
     results = audit(fleet(**{NASTY: host({NASTY: card(link_downed=255)})}))
     shown = '=cmd|"a\\b",\\n<i>\\x1b[2J'
-    row = next(csv.DictReader(io.StringIO(to_csv(results))))
+    row = next(csv.DictReader(io.StringIO(written("csv", results))))
     assert (row["host"], row["counter"], row["message"][0]) == ("'" + shown, "link_downed", "'")
-    samples = [s for family in text_string_to_metric_families(to_prometheus(results)) for s in family.samples]
+    samples = [s for family in text_string_to_metric_families(written("prometheus", results)) for s in family.samples]
     assert {s.labels["device"] for s in samples if "device" in s.labels} == {shown}
     assert "\x1b" not in "".join(describe(results))
 
 
-@pytest.mark.parametrize("output_format", ["table", "json", "csv", "prometheus", "drain"])
+@pytest.mark.parametrize("output_format", FORMATS)
 def test_every_format_marks_emulation_and_gives_the_exit_status(tmp_path, snapshot, output_format):
     save_snapshot(snapshot, tmp_path / "s.json")
     done = rdmacheck("audit", tmp_path / "s.json", "--format", output_format)

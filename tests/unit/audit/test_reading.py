@@ -34,8 +34,8 @@ def test_a_healthy_card_passes(tmp_path):
 def test_no_pma_is_unsupported_and_never_zero(tmp_path):
     snapshot = read_tree(tmp_path, card_files(standard=dict.fromkeys(STANDARD, "N/A (no PMA)"), own={}))
     port = only_port(snapshot)
-    assert (port.tx_bytes, port.counters["counters"]["values"]) == (None, {})
-    assert set(port.counters["counters"]["errors"].values()) == {"unsupported"}
+    assert (port.tx_bytes, port.counters["counters"].values) == (None, {})
+    assert set(port.counters["counters"].errors.values()) == {"unsupported"}
     assert overall(audit(snapshot)) is Verdict.UNKNOWN
 
 
@@ -44,7 +44,7 @@ def test_no_pma_is_unsupported_and_never_zero(tmp_path):
 )
 def test_a_failing_file_keeps_its_reason_and_spoils_only_the_error_check(tmp_path, content, reason):
     snapshot = read_tree(tmp_path, card_files(symbol_error=content))
-    assert only_port(snapshot).counters["counters"]["errors"] == {"symbol_error": reason}
+    assert only_port(snapshot).counters["counters"].errors == {"symbol_error": reason}
     assert only_port(snapshot).tx_bytes == 4000
     result = with_cause(audit(snapshot), "unreadable")
     assert result.verdict is Verdict.UNKNOWN
@@ -136,7 +136,7 @@ def test_rates_keep_their_decimals(tmp_path, text, rate):
 @pytest.mark.parametrize("rate", ["10 Gb/sec (1X QDR)", "120 Gb/sec (12X QDR)"])
 def test_pma_data_is_times_four_whatever_the_lanes_and_the_raw_value_is_kept(tmp_path, rate):
     port = only_port(read_tree(tmp_path, card_files(port_xmit_data=7, ports__1__rate=rate)))
-    assert (port.tx_bytes, port.counters["counters"]["values"]["port_xmit_data"]) == (28, 7)
+    assert (port.tx_bytes, port.counters["counters"].values["port_xmit_data"]) == (28, 7)
     assert port.sources["tx_bytes"] == "counters/port_xmit_data x 4"
 
 

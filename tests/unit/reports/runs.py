@@ -5,11 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from rdmacheck.actions import nightly as actions
 from rdmacheck.audit import load_snapshot, save_snapshot
 from rdmacheck.evidence.run import MulticastJob, PortId, Run
-from rdmacheck.evidence.store import load_run, save_run
+from rdmacheck.evidence.store import load_run, save_run, stored_run_type
+from rdmacheck.nightly import keeping
 from rdmacheck.nightly.archive import Archive
+from rdmacheck.nightly.history import read_history
+from rdmacheck.nightly.saved import open_report
 
 DATA = Path(__file__).parents[2] / "data/runs"
 HEALTHY, FAULTY, THREE = (DATA / f"{name}.json.gz" for name in ("healthy", "faulty", "three"))
@@ -26,7 +28,7 @@ def renamed(value, names):
     text = msgspec.json.encode(value).decode()
     for old, new in names.items():
         text = text.replace(json.dumps(old), json.dumps(new))
-    return msgspec.json.decode(text, type=type(value))
+    return msgspec.json.decode(text, type=stored_run_type() if isinstance(value, Run) else type(value))
 
 
 def saved(run, path):
@@ -82,14 +84,18 @@ def _join_groups(part, main):
                 phase.join_ip.append(True)
 
 
+def history_of(path, folder=None):
+    return read_history(folder, open_report(path))
+
+
 def keep_night(folder, before, run=None, after=None, policies=(), accept=()):
     """Take the controller's steps of a nightly run, with the evidence given."""
     archive = Archive(folder)
     archive.create()
-    night = actions.start_night(archive, list(policies))
+    night = keeping.start_night(archive, list(policies))
     save_snapshot(before, night.snapshot_file)
     save_snapshot(after or before, night.after_file)
     save_run(run or load_run(HEALTHY), night.run_file)
-    report = actions.write_reports(archive, night)
-    actions.advance_baseline(archive, night, report, list(accept))
+    report = keeping.write_reports(archive, night)
+    keeping.advance_baseline(archive, night, report, list(accept))
     return report

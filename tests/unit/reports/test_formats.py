@@ -9,18 +9,25 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rdmacheck.evidence.store import load_run
-from rdmacheck.reports.formats import RENDERERS
-from rdmacheck.reports.report import open_report
-from rdmacheck.reports.trend import read_history
+from rdmacheck.nightly.saved import open_report
+from rdmacheck.reports.formats import FORMATS
 from rdmacheck.support.text import printable
 from tests.lab.support import rdmacheck
-from tests.unit.reports.runs import FAULTY, HEALTHY, MARKUP, full_of_markup, keep_night, renamed, saved, snapshot
-
-FORMATS = ["table", *RENDERERS]
+from tests.unit.reports.runs import (
+    FAULTY,
+    HEALTHY,
+    MARKUP,
+    full_of_markup,
+    history_of,
+    keep_night,
+    renamed,
+    saved,
+    snapshot,
+)
 
 
 def rendered(report, name):
-    return RENDERERS[name](report, read_history(None, report))
+    return FORMATS[name].write(report)
 
 
 class Page(HTMLParser):
@@ -49,7 +56,7 @@ def twins(tmp_path_factory):
     return night(lambda value: renamed(value, {"node3": "plain"})), night(full_of_markup)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", [name for name in FORMATS if name != "drain"])
 def test_every_format_names_the_bad_hosts_and_the_emulation_and_exits_with_the_verdict(name):
     done = rdmacheck("report", FAULTY, "--format", name)
     assert done.returncode == 1, done.stderr
@@ -140,7 +147,7 @@ def test_the_trend_holds_earlier_runs_in_order_and_names_those_it_cannot_read(tm
         run.id, run.started = name, f"2026-03-0{day}T02:00:00+00:00"
         saved(run, tmp_path / f"{name}.json")
     (tmp_path / "broken.json").write_text("{")
-    trend = read_history(tmp_path, open_report(tmp_path / "today.json"))
+    trend = history_of(tmp_path / "today.json", tmp_path)
     assert [(run.name, run.verdict) for run in trend.runs] == [
         ("z.json", "pass"),
         ("y.json", "fail"),

@@ -10,10 +10,9 @@ from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.snapshot import failed_host
 from rdmacheck.nightly.archive import Archive
 from rdmacheck.nightly.lock import Lock
-from rdmacheck.reports.report import open_report
-from rdmacheck.reports.trend import read_history
+from rdmacheck.nightly.saved import open_report
 from tests.unit.audit.support import card, findings, fleet, host
-from tests.unit.reports.runs import DATA, keep_night
+from tests.unit.reports.runs import DATA, history_of, keep_night
 
 
 def on_day(day, devices=None, **counters):
@@ -21,7 +20,7 @@ def on_day(day, devices=None, **counters):
 
 
 def audited(folder, before, **options):
-    return findings(keep_night(folder, before, **options).audit.results)
+    return findings(keep_night(folder, before, **options).parts["audit"])
 
 
 def test_a_vanished_device_fails_every_night_until_it_is_accepted(tmp_path):
@@ -70,7 +69,7 @@ def test_pruning_takes_the_oldest_and_leaves_other_peoples_files(tmp_path):
     assert Archive(tmp_path).prune(2) == [path.name for path in paths[:2]]
     assert not paths[0].exists()
     assert os.listdir(paths[1]) == ["notes.txt"]
-    trend = read_history(tmp_path, open_report(tmp_path))
+    trend = history_of(tmp_path)
     assert ([run.name for run in trend.runs], trend.unreadable) == ([path.name for path in paths[2:]], [])
 
 
@@ -102,5 +101,5 @@ def test_nights_stored_in_format_1_open_and_take_another(tmp_path):
     folder = shutil.copytree(DATA.parent / "nightly-format-1", tmp_path / "nights")
     assert open_report(folder).causes == {"node2": "loss"}
     report = keep_night(folder, on_day(0))
-    assert set(report.audit.baseline.hosts) == {"node1", "node2", "node3"}
-    assert [run.verdict for run in read_history(folder, report).runs[:-1]] == ["pass", "fail"]
+    assert set(report.baseline.hosts) == {"node1", "node2", "node3"}
+    assert [run.verdict for run in history_of(folder).runs[:-1]] == ["pass", "fail"]

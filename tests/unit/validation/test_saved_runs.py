@@ -11,8 +11,9 @@ import pytest
 from rdmacheck.checks.judge import judge
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.store import load_run, save_run
-from rdmacheck.reports.ktap import render_ktap
-from rdmacheck.results import Result, Verdict
+from rdmacheck.reports.formats import FORMATS
+from rdmacheck.reports.report import Report
+from rdmacheck.results import HostPlace, Result, Verdict
 from tests.unit.validation.evidence import add_transfer, port, run_of
 
 SAVED = Path(__file__).parents[2] / "data/runs"
@@ -66,7 +67,8 @@ def test_a_damaged_run_is_refused(saved, spoil, complaint):
 
 def test_ktap_fails_what_is_unknown_and_lets_no_name_forge_a_line():
     forged = "a # SKIP\nok 9"
-    lines = render_ktap([Result("pma", verdict, forged, forged) for verdict in Verdict]).splitlines()
+    results = [Result("pma", verdict, forged, HostPlace(forged)) for verdict in Verdict]
+    lines = FORMATS["ktap"].write(Report({"validation": results})).splitlines()
     assert lines[:2] == ["KTAP version 1", "1..5"]
     tests = [re.fullmatch(r"(ok|not ok) \d [^#]*(?:# (\w+).*)?", line) for line in lines[2:] if line[0] != "#"]
     assert [test.groups() for test in tests] == [

@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from rdmacheck.audit.place import Card, Place
-from rdmacheck.audit.wording import duration
+from rdmacheck.audit.card import Card
+from rdmacheck.audit.facts import Subject
 from rdmacheck.evidence.snapshot import Device, Host
-from rdmacheck.results import Result, Verdict
+from rdmacheck.results import Cause, HostPlace, Result, Verdict
+from rdmacheck.support.text import duration, in_brackets
 
 
 @dataclass(frozen=True, slots=True)
 class Past:
     """A device as the baseline saw it."""
 
-    device: Device
+    card: Card
     #: None where either side has no time, as with pasted output.
     seconds: float | None
     #: The host was rebooted or the device made again, so its counters started from zero.
@@ -28,8 +29,8 @@ class History:
     past: dict[str, Past] = field(default_factory=dict)
     findings: list[Result] = field(default_factory=list)
 
-    def note(self, place: Place, cause: str, text: str, summary: str | None = None) -> None:
-        self.findings.append(place.result("baseline", Verdict.WARN, cause, text, summary))
+    def note(self, subject: Subject, cause: Cause, text: str, summary: str | None = None) -> None:
+        self.findings.append(subject.result("baseline", Verdict.WARN, cause, text, summary))
 
 
 def _guid(device: Device) -> str | None:
@@ -85,57 +86,61 @@ def _vanished(name: str, now: Host, before: Host, pairs: dict[str, str]) -> Iter
     for old_name, old in before.devices.items():
         if old_name in pairs.values():
             continue
-        place = Place(name, old_name, None, old.emulated)
+        subject = Subject(HostPlace(name, old_name), old.emulated)
         if old_name in now.excluded and not has_fewer:
-            yield place.result("baseline", Verdict.SKIP, "not-audited", "it is in the baseline, and is now excluded.")
+            yield subject.result(
+                "baseline", Verdict.SKIP, Cause.NOT_AUDITED, "it is in the baseline, and is now excluded."
+            )
         else:
             identity = ", ".join(filter(None, (_guid(old), old.pci)))
             summary = "the device has vanished since the baseline"
-            text = f"{summary}{identity and f' ({identity})'}. Check lspci and the kernel log."
-            yield place.result("baseline", Verdict.FAIL, "vanished", text, summary)
+            text = f"{summary}{in_brackets(identity)}. Check lspci and the kernel log."
+            yield subject.result("baseline", Verdict.FAIL, Cause.VANISHED, text, summary)
 
 
 def _follow(history: History, card: Card, old_name: str, old: Device, seconds: float | None, rebooted: bool) -> None:
-    device, place = card.device, card.place()
+    device, subject = card.device, card.subject
+    earlier = Card(card.host, old_name, old, card.driver)
     if _differ(_guid(device), _guid(old)) or _differ(device.board_id, old.board_id):
         summary = "the card was swapped since the baseline, so its counters are not compared"
         text = f"{summary}: it was {_guid(old) or old.board_id} and is {_guid(device) or device.board_id}."
-        history.note(place, "swapped", text, summary)
-        history.past[card.name] = Past(old, seconds, restarted=True, swapped=True)
+        history.note(subject, Cause.SWAPPED, text, summary)
+        history.past[card.name] = Past(earlier, seconds, restarted=True, swapped=True)
         return
     if old_name != card.name:
-        history.note(place, "renamed", f"the device was renamed; in the baseline it is {old_name}.")
+        history.note(subject, Cause.RENAMED, f"the device was renamed; in the baseline it is {old_name}.")
     remade = not rebooted and _differ(device.ifindex, old.ifindex)
     if remade:
         history.note(
-            place, "reset", "the device was reset: it was made again since the baseline, as by a driver reload."
+            subject, Cause.RESET, "the device was reset: it was made again since the baseline, as by a driver reload."
         )
     if not device.error:
         for number in sorted(old.ports.keys() - device.ports.keys()):
             text = "the port has vanished since the baseline. Check the kernel log."
-            history.findings.append(card.place(number).result("baseline", Verdict.FAIL, "vanished", text))
-    history.past[card.name] = Past(old, seconds, rebooted or remade)
+            port = Subject(HostPlace(card.host, card.name, int(number)), device.emulated)
+            history.findings.append(port.result("baseline", Verdict.FAIL, Cause.VANISHED, text))
+    history.past[card.name] = Past(earlier, seconds, rebooted or remade)
 
 
 def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> History:
     """A vanished device fails. Reboots, renames, swaps and new devices are named, as warnings."""
-    history = History()
+    history, subject = History(), Subject(HostPlace(name))
     if before is None or before.error:
         if cards:
             history.note(
-                Place(name), "no-baseline", "the baseline has no reading of this host, so growth is not judged."
+                subject, Cause.NO_BASELINE, "the baseline has no reading of this host, so growth is not judged."
             )
         return history
     seconds = elapsed(now, before)
     if seconds is not None and seconds < 0:
         text = "the baseline is newer than the snapshot, so growth is not judged. Are the two the right way round?"
-        history.findings.append(Place(name).result("baseline", Verdict.UNKNOWN, "baseline-newer", text))
+        history.findings.append(subject.result("baseline", Verdict.UNKNOWN, Cause.BASELINE_NEWER, text))
         return history
     rebooted = _differ(now.boot_id, before.boot_id)
     if rebooted:
         summary = "the host was rebooted since the baseline, so counters count from the boot"
         ago = "" if now.uptime is None else f", {duration(now.uptime)} ago"
-        history.note(Place(name), "reboot", f"{summary}{ago}.", summary)
+        history.note(subject, Cause.REBOOT, f"{summary}{ago}.", summary)
         if seconds is not None and now.uptime is not None:
             seconds = min(seconds, now.uptime)
     pairs = _pair(now.devices, before.devices)
@@ -144,5 +149,5 @@ def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> Histo
         if card.name in pairs:
             _follow(history, card, pairs[card.name], before.devices[pairs[card.name]], seconds, rebooted)
         else:
-            history.note(card.place(), "new", "the device is not in the baseline, so growth is not judged.")
+            history.note(card.subject, Cause.NEW, "the device is not in the baseline, so growth is not judged.")
     return history

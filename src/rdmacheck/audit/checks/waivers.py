@@ -5,24 +5,38 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rdmacheck.audit.place import Card
+from rdmacheck.audit.card import Card
+from rdmacheck.audit.facts import OneCounter, Remark, SomeCounters
 from rdmacheck.catalogue.perfquery_names import sysfs_name
-from rdmacheck.results import Result, Verdict
+from rdmacheck.results import Fact, Result, Verdict
 from rdmacheck.support import hostlist
 
 if TYPE_CHECKING:
     from rdmacheck.audit.policy.schema import Waiver
 
 
+class Waived(Fact, frozen=True):
+    reason: str
+    expires: date
+    expired: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {"waiver": super().to_json()}
+
+    def __str__(self) -> str:
+        return f"{'Its waiver expired on' if self.expired else 'Waived until'} {self.expires}: {self.reason}"
+
+
 def _counters(result: Result) -> set[str]:
-    unreadable = {path.partition("/")[2] for path in result.details.get("unreadable", ())}
-    return unreadable or {result.details.get("counter", "")}
+    if one := result.fact(OneCounter):
+        return {one.counter}
+    return {path.partition("/")[2] for path in (result.fact(SomeCounters) or SomeCounters()).unreadable}
 
 
 def _covers(waiver: Waiver, result: Result, card: Card | None) -> bool:
-    port = card.device.ports.get(str(result.port)) if card else None
+    port = card.ports.get(result.port) if card and result.port is not None else None
     return (
         waiver.check in (None, result.check)
         and waiver.port in (None, result.port)
@@ -34,19 +48,13 @@ def _covers(waiver: Waiver, result: Result, card: Card | None) -> bool:
 
 def apply_waivers(result: Result, waivers: Sequence[Waiver], cards: Mapping[str, Card], today: date) -> Result:
     """A waiver holds to the end of the day on which it expires. A waived finding stays in view, and never passes."""
-    if result.verdict not in (Verdict.FAIL, Verdict.UNKNOWN):
+    if not result.verdict.is_bad:
         return result
     covering = (waiver for waiver in waivers if _covers(waiver, result, cards.get(result.device or "")))
     waiver = max(covering, key=lambda waiver: waiver.expires, default=None)
     if waiver is None:
         return result
-    has_expired = waiver.expires < today
-    note = f"{'Its waiver expired on' if has_expired else 'Waived until'} {waiver.expires}: {waiver.reason}"
-    details = {
-        **result.details,
-        "waiver": {"reason": waiver.reason, "expires": str(waiver.expires), "expired": has_expired},
-    }
-    if "summary" in details:
-        details["summary"] += f". {note}"
-    verdict = result.verdict if has_expired else Verdict.WARN
-    return replace(result, verdict=verdict, message=f"{result.message} {note}", details=details)
+    waived, remark = Waived(waiver.reason, waiver.expires, waiver.expires < today), result.require(Remark)
+    remark = Remark(f"{remark.text} {waived}", remark.summary and f"{remark.summary}. {waived}")
+    verdict = result.verdict if waived.expired else Verdict.WARN
+    return replace(result, verdict=verdict, message=f"{result.message} {waived}", facts=(*result.facts, remark, waived))

@@ -13,12 +13,13 @@ import msgspec
 import yaml
 
 from rdmacheck.audit.policy.thresholds import is_threshold_file, parse_thresholds
-from rdmacheck.audit.wording import suggestion
-from rdmacheck.catalogue.drivers import drivers, standard
+from rdmacheck.catalogue import drivers, standard
 from rdmacheck.catalogue.perfquery_names import NAMES, sysfs_name
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import Snapshot
-from rdmacheck.support.files import parse_yaml, read_text
+from rdmacheck.support.files import read_text
+from rdmacheck.support.strict_yaml import parse_yaml
+from rdmacheck.support.text import suggestion
 
 if TYPE_CHECKING:
     from rdmacheck.audit.policy.schema import Document, Expectation, Rules, Waiver
@@ -141,9 +142,7 @@ def _counters_in(snapshot: Snapshot) -> set[str]:
     names: set[str] = set()
     for host in snapshot.hosts.values():
         for device in host.devices.values():
-            for folders in (device.counters, *(port.counters for port in device.ports.values())):
-                for folder in folders.values():
-                    names.update(folder["values"], folder["errors"])
+            names.update(device.counter_names())
     return names
 
 

@@ -2,9 +2,9 @@
 
 import re
 
-from rdmacheck.audit.wording import suggestion
 from rdmacheck.catalogue.perfquery_names import NAMES, sysfs_name
 from rdmacheck.errors import InputError
+from rdmacheck.support.text import suggestion
 
 _ASSIGNMENT = re.compile(r"(\w+)\s*=\s*(.*)")
 _NUMBERS = (

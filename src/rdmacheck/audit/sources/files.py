@@ -1,10 +1,7 @@
 """Save snapshots, and load them or the pasted output that stands in for one."""
 
-import gzip
-import io
 import re
 import sys
-import zlib
 from pathlib import Path
 
 import msgspec
@@ -12,15 +9,13 @@ import msgspec
 from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Snapshot
-from rdmacheck.support.files import decode_text, read_bytes, write_atomically
+from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
 
 MAX_SNAPSHOT_BYTES = 2**29
 #: As a path, standard input or output.
 STANDARD_STREAM = Path("-")
 
-_GZIP_MAGIC = b"\x1f\x8b"
-_STARTS_AS_OBJECT = re.compile(rb"\s*\{")
-_TOO_LARGE = f"larger than the limit of {MAX_SNAPSHOT_BYTES // 2**20} MiB"
+_STARTS_AS_OBJECT = re.compile(rb'\s*\{\s*"')
 
 
 class _Header(msgspec.Struct):
@@ -29,11 +24,10 @@ class _Header(msgspec.Struct):
 
 def save_snapshot(snapshot: Snapshot, path: Path) -> None:
     """Gzipped if the name ends in `.gz`."""
-    content = msgspec.json.encode(snapshot) + b"\n"
     if path == STANDARD_STREAM:
-        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.write(msgspec.json.encode(snapshot) + b"\n")
     else:
-        write_atomically(path, gzip.compress(content, 6, mtime=0) if path.suffix.lower() == ".gz" else content)
+        write_json(path, snapshot)
 
 
 def load_snapshot(path: Path) -> Snapshot:
@@ -43,26 +37,13 @@ def load_snapshot(path: Path) -> Snapshot:
         content = sys.stdin.buffer.read(MAX_SNAPSHOT_BYTES + 1)
     else:
         content = read_bytes(path, MAX_SNAPSHOT_BYTES)
-    if content.startswith(_GZIP_MAGIC):
-        content = _gunzip(content, source)
-    if len(content) > MAX_SNAPSHOT_BYTES:
-        raise InputError(f"{source}: {_TOO_LARGE}")
+    content = unpacked(content, MAX_SNAPSHOT_BYTES, source)
     if not _STARTS_AS_OBJECT.match(content):
         text = decode_text(content, source)
         if not text.lstrip().startswith("{"):
             return parse_pasted(text, source)
         content = text.encode()
     return _decode(content, source)
-
-
-def _gunzip(content: bytes, source: str) -> bytes:
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(content)) as file:
-            return file.read(MAX_SNAPSHOT_BYTES + 1)
-    except EOFError:
-        raise InputError(f"{source}: the gzip data is truncated; copy or take the snapshot again") from None
-    except (OSError, zlib.error) as error:
-        raise InputError(f"{source}: the gzip data is damaged: {error}") from None
 
 
 def _decode(content: bytes, source: str) -> Snapshot:

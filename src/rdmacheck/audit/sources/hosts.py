@@ -1,7 +1,8 @@
-"""Take a snapshot: of this host, of a copied sysfs tree, or of an inventory."""
+"""Take a snapshot: of this host, of a copied sysfs tree, of a fleet, or of an inventory."""
 
+import functools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,11 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selectio
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import collect
 from rdmacheck.audit.sources.files import load_snapshot
 from rdmacheck.engine import Event, Target, run_playbook
+from rdmacheck.engine.fleet import Fleet, NodeFunction
 from rdmacheck.errors import InputError, RdmacheckError
-from rdmacheck.evidence.snapshot import NAMELESS_HOST, Snapshot, assemble, host_from_record
+from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, Snapshot, assemble, failed_host, host_from_record
 
+READ_HOST = NodeFunction("counters.snapshot:collect", "rdma_snapshot")
 #: In the playbook's environment, names the file in which it hands the inventory's Criteria to the command.
 CRITERIA_VARIABLE = "RDMACHECK_AUDIT_CRITERIA"
 
@@ -72,6 +75,23 @@ def snapshot_here(collection: Collection, sysfs_root: Path | None = None) -> Sna
     except OSError as error:
         raise RdmacheckError(f"{root}: cannot read the devices: {error.strerror}") from error
     return assemble({host.hostname or NAMELESS_HOST: host})
+
+
+def add_inventory(host: Host, variable: Callable[[str], Any]) -> Host:
+    host.groups = [group for group in variable("group_names") or () if group not in ("all", "ungrouped")]
+    host.policy = variable("rdmacheck_policy")
+    return host
+
+
+def snapshot_fleet(fleet: Fleet, collections: Mapping[str, Collection]) -> Snapshot:
+    """In a play, the role's two tasks do the same."""
+    read = {}
+    for reply in fleet.run(READ_HOST, {name: collections[name].arguments() for name in fleet.hosts}):
+        read[reply.host] = failed_host(str(reply.error)) if reply.error else host_from_record(reply.answer["host"])
+    hosts = {name: add_inventory(read[name], functools.partial(fleet.variable, name)) for name in fleet.hosts}
+    groups = {group for name in fleet.hosts for group in fleet.variable(name, "groups") or ()}
+    # A test may well take one host and hold it against the whole fleet's baseline.
+    return assemble(hosts, sorted(groups) or None, limit=",".join(hosts))
 
 
 def snapshot_inventory(

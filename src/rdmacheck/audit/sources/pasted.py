@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from rdmacheck.catalogue.perfquery_names import ERROR_NAMES, sysfs_name
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.snapshot import NAMELESS_HOST, Device, Folder, Host, Port, Snapshot, assemble
+from rdmacheck.evidence.snapshot import NAMELESS_HOST, Device, Host, Snapshot, StoredFolder, StoredPort, assemble
 
 MAX_PASTED_CHARACTERS = 16 * 2**20
 
@@ -57,20 +57,20 @@ def parse_pasted(text: str, source: str) -> Snapshot:
     return snapshot
 
 
-def _new_folder(devices: Devices, device: str, port: object, folder: str, place: str) -> Folder:
-    folders = devices.setdefault(device, Device()).ports.setdefault(str(port), Port()).counters
+def _new_folder(devices: Devices, device: str, port: object, folder: str, place: str) -> StoredFolder:
+    folders = devices.setdefault(device, Device()).ports.setdefault(str(port), StoredPort()).counters
     if folder in folders:
         raise InputError(f"{place}: {device}/{port} appears twice; to compare two samples, give one as --baseline")
-    folders[folder] = {"values": {}, "errors": {}}
+    folders[folder] = StoredFolder({}, {})
     return folders[folder]
 
 
-def _store(folder: Folder, name: str, text: str, place: str) -> None:
+def _store(folder: StoredFolder, name: str, text: str, place: str) -> None:
     if not _NUMBER.fullmatch(text):
         raise InputError(f"{place}: {name} has the value '{text[:40]}', which is not a count")
-    if name in folder["values"]:
+    if name in folder.values:
         raise InputError(f"{place}: {name} appears twice; to compare two samples, give one as --baseline")
-    folder["values"][name] = int(text.replace(",", ""), 16 if "x" in text.lower() else 10)
+    folder.values[name] = int(text.replace(",", ""), 16 if "x" in text.lower() else 10)
 
 
 def _statistic_json(text: str, source: str) -> Devices:
@@ -163,13 +163,13 @@ def _address(text: str) -> str:
     return f"lid{lid[1]}" if lid else text
 
 
-def _settle(port: Port) -> None:
+def _settle(port: StoredPort) -> None:
     expected = set(ERROR_NAMES.values())
     for name, folder in port.counters.items():
-        values = folder["values"]
+        values = folder.values
         # A part of the output must not pass for the whole.
         if name == "counters" or not expected.isdisjoint(values):
-            folder["errors"] = dict.fromkeys(sorted(expected.difference(values)), "not pasted")
+            folder.errors = dict.fromkeys(sorted(expected.difference(values)), "not pasted")
         # Without -x, perfquery prints VL15Dropped's field under this name too.
         if name == "counters" and values.get("qp1_dropped") == values.get("VL15_dropped"):
             values.pop("qp1_dropped", None)

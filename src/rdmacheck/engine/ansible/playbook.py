@@ -46,6 +46,8 @@ class Event:
     kind: str  # task, ok, changed, failed or unreachable
     message: str  # for `task`, its name
     host: str = ""
+    #: Those of the task that the host ran.
+    tags: tuple[str, ...] = ()
 
 
 @dataclass
@@ -169,7 +171,7 @@ def _events(lines: IO[str]) -> Iterator[Event]:
     for line in lines:
         if line.startswith('{"event"'):
             fields = json.loads(line)
-            yield Event(fields["event"], fields["message"], fields.get("host", ""))
+            yield Event(fields["event"], fields["message"], fields.get("host", ""), tuple(fields.get("tags", ())))
 
 
 def _complaint(stderr: str) -> str:

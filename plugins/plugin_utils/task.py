@@ -1,0 +1,69 @@
+"""The base of the collection's action plugins. Every use of Ansible's private names is in this file."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+from ansible.plugins.action import ActionBase
+
+
+class Task(ActionBase):  # type: ignore[misc]
+    """One task, for one host."""
+
+    variables: dict[str, Any]
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Any:
+        super().run(tmp, task_vars)
+        self.variables = task_vars or {}
+        return self.perform()
+
+    def perform(self) -> Any:
+        raise NotImplementedError
+
+    @property
+    def given(self) -> dict[str, Any]:
+        return dict(self._task.args)
+
+    def options(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(self.validate_argument_spec(spec)[1])
+
+    def documented_options(self, documentation: str) -> dict[str, Any]:
+        """For a module that is only documentation, and so has no argument spec."""
+        return self.options(yaml.load(documentation, getattr(yaml, "CSafeLoader", yaml.SafeLoader))["options"])
+
+    @property
+    def is_check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    def template(self, value: Any) -> Any:
+        return value if value is None else self._templar.template(value)
+
+    @property
+    def can_pipe(self) -> bool:
+        return hasattr(self, "_low_level_execute_command") and bool(self._connection.has_pipelining)
+
+    def pipe(self, text: str, command: str) -> tuple[str, str]:
+        """Give the text to a command on the host, and return its standard output and error."""
+        command = f"{self._compute_environment_string()} {command}".strip()
+        # With the shell named, Ansible leaves out a `sleep 0` that only a session with a terminal needs.
+        shell = self._play_context.executable
+        outcome = self._low_level_execute_command(command, in_data=text.encode(), executable=shell)
+        return outcome["stdout"], outcome["stderr"]
+
+    def run_module(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            module = f"rdmacheck.fabric.{name}"
+            return dict(self._execute_module(module, dict(arguments), task_vars=self.variables))
+        finally:
+            # After a deadline or an interrupt, another round trip would hang as the first did.
+            if isinstance(sys.exc_info()[1] or Exception(), Exception):
+                self._remove_tmp_path(self._connection._shell.tmpdir)
+
+
+class ControllerTask(Task):
+    """One that never reaches its host."""
+
+    _requires_connection = False

@@ -1,0 +1,55 @@
+"""A snapshot's device and its ports, with their names and their driver."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import matches
+from rdmacheck.audit.facts import Subject
+from rdmacheck.catalogue import Driver
+from rdmacheck.counters.port import Port, PortId
+from rdmacheck.counters.readings import Counters
+from rdmacheck.evidence.snapshot import Device, Host, StoredPort
+from rdmacheck.results import HostPlace
+
+
+class AuditedPort(Port):
+    def __init__(self, card: "Card", number: int, stored: StoredPort) -> None:
+        port, counters = PortId(card.host, card.name, number), Counters(card.driver, stored.counters)
+        super().__init__(port, counters, stored.state, stored.link_layer, card.device.emulated)
+        self.stored = stored
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.id.place, self.emulated)
+
+
+class Card:
+    def __init__(self, host: str, name: str, device: Device, driver: Driver | None = None) -> None:
+        self.host, self.name, self.device = host, name, device
+        self.driver = driver or device.recognise()
+        self.subject = Subject(HostPlace(host, name), device.emulated)
+        #: Those that it keeps for all its ports.
+        self.counters = Counters(self.driver, device.counters)
+        self.ports = {int(number): AuditedPort(self, int(number), port) for number, port in device.ports.items()}
+
+    @property
+    def is_software(self) -> bool:
+        return self.driver.software or self.device.emulated is not None
+
+    def selected_ports(self, selectors: Sequence[str]) -> list[AuditedPort]:
+        """The ports that any of a policy's selectors picks; with no selector, all."""
+        return [port for port in self.ports.values() if self.is_selected(selectors, port)]
+
+    def is_selected(self, selectors: Sequence[str], port: AuditedPort | None = None) -> bool:
+        def look_up(key: str) -> list[Any]:
+            if key in ("netdev", "link_layer"):
+                return [getattr(each.stored, key) for each in ([port] if port else self.ports.values())]
+            if key == "driver":
+                return [self.device.driver, self.driver.name]
+            return [self.name if key == "name" else getattr(self.device, "node_guid" if key == "guid" else key)]
+
+        return not selectors or matches(selectors, look_up)
+
+
+def cards_of(name: str, host: Host) -> list[Card]:
+    return [Card(name, device_name, device) for device_name, device in host.devices.items()]

@@ -1,0 +1,52 @@
+"""Report the bytes that a port has moved. Only not knowing them is a finding."""
+
+from typing import Any
+
+from rdmacheck.audit.checks.counters import CounterCheck
+from rdmacheck.audit.facts import Subject, Traffic
+from rdmacheck.counters.readings import FIGURES, Figure
+from rdmacheck.evidence.snapshot import Host
+from rdmacheck.results import Cause, Result, Verdict
+from rdmacheck.support.text import duration
+
+
+def report_traffic(check: CounterCheck, host: Host) -> Result:
+    figures = {name: check.growth.after.traffic(name) for name in FIGURES}
+    tx, rx, tx_packets, rx_packets = figures.values()
+    sources = {name: figure.source for name, figure in figures.items()}
+    fact = Traffic(tx.value, rx.value, tx_packets.value, rx_packets.value, sources, _since_baseline(check))
+    for figure in (tx, rx):
+        if figure.value is None:
+            return _no_bytes(check.subject, host, figure, fact)
+    text = _moved(check) or f"sent {tx.value:,} and received {rx.value:,} bytes"
+    by = f"by {tx.source} and {rx.source}"
+    return check.subject.result("traffic", Verdict.PASS, None, f"{text}, {by}.", f"bytes are counted {by}", fact)
+
+
+def _since_baseline(check: CounterCheck) -> dict[str, Any] | None:
+    if check.past is None:
+        return None
+    moved = {name: check.growth.at_least(name) for name in FIGURES}
+    deltas = {check.readings[key].path: delta for key, delta in check.deltas.items() if delta}
+    return {"seconds": check.past.seconds, **moved, "counters": deltas}
+
+
+def _moved(check: CounterCheck) -> str | None:
+    if check.past is None:
+        return None
+    sent, received = check.growth.at_least("tx_bytes"), check.growth.at_least("rx_bytes")
+    if sent is None or received is None:
+        return None
+    window = "" if check.past.seconds is None else f" in {duration(check.past.seconds)}"
+    return f"sent {sent:,} and received {received:,} bytes{window} since the baseline"
+
+
+def _no_bytes(subject: Subject, host: Host, figure: Figure, fact: Traffic) -> Result:
+    if figure.reason in ("absent", "unsupported"):
+        where = f"{host.source} shows" if host.is_pasted else "the port has"
+        verdict, cause, why = Verdict.SKIP, Cause.UNSUPPORTED, f"{where} no byte counter"
+    elif figure.reason == "saturated":
+        verdict, cause, why = Verdict.WARN, Cause.SATURATED, f"{figure.counters[0][1]} is stuck at its maximum"
+    else:
+        verdict, cause, why = Verdict.WARN, Cause.UNREADABLE, f"{figure.source} cannot be read ({figure.reason})"
+    return subject.result("traffic", verdict, cause, f"bytes are unknown: {why}.", None, fact)

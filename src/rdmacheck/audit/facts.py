@@ -1,0 +1,109 @@
+"""The figures behind an audit's results, and how equal findings are folded over ranges of hosts and devices."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import field
+
+from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.results.folding import Foldable
+from rdmacheck.support import hostlist
+from rdmacheck.support.text import counted
+
+#: Characters. Past this, the places that are fine are counted and not listed.
+_LONGEST_GOOD_NEWS = 80
+
+
+class OneCounter(Fact, frozen=True, kw_only=True):
+    delta: int | None = None
+    per_hour: float | None = None
+    limit: float | None = None
+    counter: str
+    source: str | None = None
+    value: int | None = None
+
+
+class SomeCounters(Fact, frozen=True):
+    values: dict[str, int | None] = field(default_factory=dict)
+    deltas: dict[str, int] = field(default_factory=dict)
+    #: Each counter's path, with the reason.
+    unreadable: dict[str, str] = field(default_factory=dict)
+    counters: list[str] = field(default_factory=list)
+
+
+class Traffic(Fact, frozen=True):
+    tx_bytes: int | None
+    rx_bytes: int | None
+    tx_packets: int | None
+    rx_packets: int | None
+    sources: dict[str, str | None]
+    since_baseline: dict[str, Any] | None = None
+
+
+class Remark(Foldable, frozen=True):
+    """The message without its place, and that without its figures. Findings with equal summaries share a row."""
+
+    text: str
+    summary: str | None
+    folds_problems = True
+
+    def to_json(self) -> dict[str, Any]:
+        return {"summary": self.summary} if self.summary else {}
+
+    def likeness(self, result: Result) -> Hashable:
+        return self.summary or self.text
+
+    def summarise(self, group: list[Result]) -> str:
+        """Where figures differ, the worst case is quoted."""
+        where, worst = _where(group), max(group, key=_size)
+        if all(result.require(Remark).text == self.text for result in group):
+            return f"{where}: {self.text}"
+        if worst.verdict is Verdict.PASS:
+            return f"{where}: {self.summary}."
+        return f"{where}: {self.summary}. {'Worst' if _size(worst) else 'First'}: {worst.message}"
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """A place that is being audited."""
+
+    place: HostPlace
+    emulated: str | None = None
+
+    def result(
+        self, check: str, verdict: Verdict, cause: Cause | None, text: str, summary: str | None = None, *facts: Fact
+    ) -> Result:
+        message = f"{self.place}: {text}"
+        return Result(check, verdict, message, self.place, cause, self.emulated, (*facts, Remark(text, summary)))
+
+
+def _size(result: Result) -> int:
+    if one := result.fact(OneCounter):
+        return one.delta or one.value or 0
+    some = result.fact(SomeCounters) or SomeCounters()
+    return sum(some.deltas.values()) or sum(filter(None, some.values.values()))
+
+
+def _where(group: list[Result]) -> str:
+    by_host: dict[str, list[Result]] = defaultdict(list)
+    for result in group:
+        by_host[result.host or ""].append(result)
+    hosts_by_devices: dict[str, list[str]] = defaultdict(list)
+    for host, results in by_host.items():
+        hosts_by_devices[_devices(results)].append(host)
+    where = "; ".join(hostlist.fold(hosts) + devices for devices, hosts in hosts_by_devices.items())
+    if group[0].verdict.is_problem or len(where) <= _LONGEST_GOOD_NEWS:
+        return where
+    if group[0].port is None:
+        return counted(len(by_host), "host")
+    return f"{counted(len(group), 'port')} of {counted(len(by_host), 'host')}"
+
+
+def _devices(results: list[Result]) -> str:
+    by_port: dict[int | None, list[str]] = defaultdict(list)
+    for result in results:
+        if result.device is not None:
+            by_port[result.port].append(result.device)
+    return " and".join(str(HostPlace("", hostlist.fold(names), port)) for port, names in by_port.items())

@@ -1,0 +1,95 @@
+"""A driver, and the description of each of its counters."""
+
+from enum import StrEnum
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rdmacheck.catalogue.capabilities import Capabilities
+
+_ALL_ONES = (1 << 64) - 1
+_NARROW_SUFFIX = ",32"
+
+
+class Kind(StrEnum):
+    ERROR = "error"
+    CONGESTION = "congestion"
+    TRAFFIC = "traffic"
+    GAUGE = "gauge"
+    SETTING = "setting"
+
+
+class Counter(Struct, frozen=True, forbid_unknown_fields=True):
+    kind: Kind
+    #: A finer class than the kind, such as `link`, `retransmission` or `drop`: see `data/categories.toml`.
+    category: str
+    meaning: str
+    advice: str
+    #: `bytes`, `words` (of 4 bytes), `packets`, `events` and so on.
+    unit: str = "events"
+    width: int = 64
+    #: At the top of its range it `wraps` or `sticks`, or that is `unconfirmed`.
+    overflow: str = "wraps"
+    #: The growth per hour above which an audit fails. Only error counters have one.
+    per_hour: int | float | None = None
+    #: Exists only while someone has enabled it, and restarts from zero each time.
+    optional: bool = False
+    #: `tx` or `rx` on drop counters that account exactly for packets missing from the packet counters.
+    direction: str | None = None
+
+    def is_saturated(self, value: int) -> bool:
+        # A wide counter is too unlikely to be caught passing its maximum, whatever it is said to do there.
+        return value == _ALL_ONES or (value == (1 << self.width) - 1 and (self.overflow != "wraps" or self.width >= 32))
+
+
+class Driver(Struct, eq=False, dict=True, forbid_unknown_fields=True):
+    """The fields are the keys of a driver's file."""
+
+    #: None for a driver that the catalogue does not know. It still has the standard counters.
+    name: str | None
+    #: By folder, the counters that are the same on every driver. The name `*` stands for all in the folder.
+    common: dict[str, dict[str, Counter]] = {}
+    counters: dict[str, Counter] = {}
+    #: For each traffic figure, its sources in order of preference. A source is `folder/name`, or a sum of them.
+    traffic: dict[str, list[str]] = {}
+    capabilities: Capabilities = Capabilities()
+    #: By the name of an emulator's profile, where that differs from the real device.
+    emulated: dict[str, Capabilities] = {}
+    #: What it is recognised by.
+    modules: list[str] = []
+    signatures: list[str] = []
+    weak_signatures: list[str] = []
+    models: list[str] = []
+    has_parent: bool = False
+    #: Its rate means nothing, and it has no firmware.
+    software: bool = False
+    prefer_standard: bool = False
+    standard_overflow: str = "sticks"
+    all_ones_unreadable: bool = False
+    device_covers_ports: bool = False
+
+    @cached_property
+    def _described(self) -> dict[tuple[str, str], Counter | None]:
+        return {}
+
+    def describe(self, folder: str, name: str) -> Counter | None:
+        """The counter `name` of a folder (`counters`, `counters_ext`, `hw_counters`, `netlink` or `netdev`)."""
+        key = (folder, name)
+        if key not in self._described:
+            self._described[key] = self._look_up(folder, name)
+        return self._described[key]
+
+    def is_unreadable(self, value: int) -> bool:
+        return self.all_ones_unreadable and value == _ALL_ONES
+
+    def _look_up(self, folder: str, name: str) -> Counter | None:
+        if folder in self.common:
+            return self.common[folder].get(name) or self.common[folder].get("*")
+        base = name.removesuffix(_NARROW_SUFFIX)
+        patterns = (counter for pattern, counter in self.counters.items() if fnmatchcase(base, pattern))
+        counter = self.counters.get(base) or next(patterns, None)
+        if counter and base != name:
+            return replace(counter, width=32, overflow="wraps")
+        return counter

@@ -1,0 +1,84 @@
+"""Read the catalogue's files."""
+
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from rdmacheck.catalogue.driver import Counter, Driver
+from rdmacheck.errors import InputError
+from rdmacheck.support.files import read_text
+from rdmacheck.support.text import suggestion
+
+_DATA = Path(__file__).parent / "data"
+#: At the top of a file, these are the defaults for its counters.
+_COUNTER_DEFAULTS = ("width", "overflow")
+
+
+@cache
+def _categories() -> dict[str, Any]:
+    return tomllib.loads(read_text(_DATA / "categories.toml"))
+
+
+def _counter(category: str, entry: str | dict[str, Any], **defaults: Any) -> Counter:
+    if category not in _categories():
+        raise ValueError(f"there is no category '{category}'{suggestion(category, _categories())}")
+    own = {"meaning": entry} if isinstance(entry, str) else entry
+    return msgspec.convert({**_categories()[category], **defaults, **own, "category": category}, Counter)
+
+
+def _load(name: str | None, path: Path) -> Driver:
+    try:
+        keys = tomllib.loads(read_text(path))
+        defaults = {key: keys.pop(key) for key in _COUNTER_DEFAULTS if key in keys}
+        counters: dict[str, Counter] = {}
+        for category, entries in keys.pop("counters", {}).items():
+            for aliases, entry in entries.items():
+                counters |= dict.fromkeys(aliases.split("|"), _counter(category, entry, **defaults))
+        real = keys.get("capabilities", {})
+        emulated = {profile: real | own for profile, own in keys.pop("emulated", {}).items()}
+        return replace(msgspec.convert({**keys, "name": name, "emulated": emulated}, Driver), counters=counters)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _with_common_counters(driver: Driver) -> Driver:
+    pma = standard().counters.items()
+    common = {
+        "counters": {name: replace(counter, overflow=driver.standard_overflow) for name, counter in pma},
+        "counters_ext": {name: replace(counter, width=64) for name, counter in pma},
+        "netdev": {"*": _counter("congestion", "pause or priority flow control on the interface")},
+    }
+    lifespan = _counter("setting", "how long the kernel caches these counters", unit="milliseconds")
+    return replace(driver, common=common, counters={**driver.counters, "lifespan": lifespan})
+
+
+@cache
+def standard() -> Driver:
+    """The PMA counters that any driver may have."""
+    return _load(None, _DATA / "standard.toml")
+
+
+@cache
+def drivers() -> dict[str, Driver]:
+    paths = sorted((_DATA / "drivers").glob("*.toml"))
+    return {path.stem: _with_common_counters(_load(path.stem, path)) for path in paths}
+
+
+@cache
+def unknown_driver() -> Driver:
+    return _with_common_counters(Driver(None))
+
+
+@cache
+def unreleased_profiles() -> dict[str, str]:
+    """The emulator's profiles that behave as no release does, each with its driver."""
+    return {
+        profile: name
+        for name, driver in drivers().items()
+        for profile, capabilities in driver.emulated.items()
+        if not capabilities.is_released
+    }

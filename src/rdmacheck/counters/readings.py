@@ -1,0 +1,145 @@
+"""What a port's counters read at one moment."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from rdmacheck.catalogue import Counter, Driver, Kind, standard
+
+FIGURES = ("tx_bytes", "rx_bytes", "tx_packets", "rx_packets")
+BYTES_PER_WORD = 4
+#: A later folder's reading of the same counter replaces an earlier one's.
+_FAMILIES = {"counters": "pma", "counters_ext": "pma", "netlink": "driver", "hw_counters": "driver"}
+_ORDER = {folder: rank for rank, folder in enumerate(_FAMILIES)}
+
+#: A folder, or a family of them, and a counter's name.
+Key = tuple[str, str]
+
+
+def key_of(folder: str, name: str) -> Key:
+    """The same for one counter, whichever folder gave it."""
+    return _FAMILIES.get(folder, folder), name
+
+
+class Folder(Struct, omit_defaults=True, gc=False):
+    """One folder of counters. `errors` says why a counter could not be read; `*` stands for all."""
+
+    values: dict[str, int] = {}
+    errors: dict[str, str] = {}
+
+
+def names_in(folders: Mapping[str, Folder]) -> Iterator[str]:
+    for folder in folders.values():
+        yield from folder.values
+        yield from folder.errors
+
+
+class Reading(NamedTuple):
+    folder: str
+    name: str
+    #: None where the catalogue does not know it.
+    counter: Counter | None
+    value: int | None
+    #: Why there is no value.
+    error: str | None = None
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+    @property
+    def is_error(self) -> bool:
+        return self.counter is not None and self.counter.kind is Kind.ERROR
+
+    @property
+    def is_saturated(self) -> bool:
+        return bool(self.value and self.counter and self.counter.is_saturated(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    """`value` is the sum of `counters` times `scale`, or None with the `reason`."""
+
+    value: int | None
+    #: Empty where the port has no such counter.
+    counters: tuple[Key, ...] = ()
+    scale: int = 1
+    #: `absent`, `saturated`, `unsupported`, `invalid` or an errno's name.
+    reason: str | None = None
+
+    @property
+    def source(self) -> str | None:
+        names = " + ".join(map("/".join, self.counters))
+        return f"{names} x {self.scale}" if self.scale != 1 else names or None
+
+
+ABSENT = Figure(None, reason="absent")
+
+
+class Counters:
+    def __init__(self, driver: Driver, folders: Mapping[str, Folder]) -> None:
+        self.driver, self.folders = driver, folders
+
+    @cached_property
+    def by_path(self) -> dict[str, int]:
+        """Every value that could be read, as `folder/name`."""
+        folders = self.folders.items()
+        return {f"{folder}/{name}": value for folder, found in folders for name, value in found.values.items()}
+
+    def readings(self) -> dict[Key, Reading]:
+        """Each counter once, though several folders may show it."""
+        readings: dict[Key, Reading] = {}
+        for folder in sorted(self.folders, key=lambda name: _ORDER.get(name, len(_ORDER))):
+            family = _FAMILIES.get(folder, folder)
+            for name, value in self.folders[folder].values.items():
+                counter = self.driver.describe(folder, name)
+                if value and self.driver.is_unreadable(value):
+                    readings[family, name] = Reading(folder, name, counter, None, "undecodable")
+                else:
+                    readings[family, name] = Reading(folder, name, counter, value)
+            for name, error in self.folders[folder].errors.items():
+                counter = self.driver.describe(folder, name)
+                readings.setdefault((family, name), Reading(folder, name, counter, None, error))
+        return readings
+
+    def traffic(self, figure: str) -> Figure:
+        """One of `FIGURES`, from the first of the driver's sources that can be read. Overlaps are never added."""
+        failure = ABSENT
+        for counters in _sources(self.driver, figure):
+            reading = self._sum(counters)
+            if reading.value is not None:
+                return reading
+            if failure is ABSENT:
+                failure = reading
+        return failure
+
+    def _sum(self, counters: tuple[Key, ...]) -> Figure:
+        total, scale = 0, 1
+        for folder, name in counters:
+            if folder not in self.folders:
+                return ABSENT
+            value = self.folders[folder].values.get(name)
+            if value is None:
+                reason = self.folders[folder].errors.get(name)
+                return Figure(None, counters, reason=reason) if reason else ABSENT
+            counter = self.driver.describe(folder, name)
+            assert counter is not None, f"the catalogue takes traffic from {name} and does not describe it"
+            scale = BYTES_PER_WORD if counter.unit == "words" else 1
+            if self.driver.is_unreadable(value):
+                return Figure(None, counters, scale, "invalid")
+            if counter.is_saturated(value):
+                return Figure(None, counters, scale, "saturated")
+            total += value
+        return Figure(total * scale, counters, scale)
+
+
+@cache
+def _sources(driver: Driver, figure: str) -> list[tuple[Key, ...]]:
+    own = driver.traffic.get(figure, [])
+    own = own + [source.replace("hw_counters/", "netlink/") for source in own]
+    common = standard().traffic[figure]
+    sources = common + own if driver.prefer_standard else own + common
+    return [tuple(part.partition("/")[::2] for part in source.split(" + ")) for source in sources]

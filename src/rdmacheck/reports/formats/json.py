@@ -1,0 +1,18 @@
+"""Every result, for programs. A saved run's document also has its notes and its history."""
+
+import json
+
+import msgspec
+
+from rdmacheck.reports.report import Report
+from rdmacheck.results import results_document
+
+
+def write(report: Report) -> str:
+    document = results_document(report.results)
+    if report.trend is None:
+        # Python's own encoder is ten times slower when it indents, which a large audit would feel.
+        return msgspec.json.format(json.dumps(document), indent=2) + "\n"
+    return (
+        json.dumps({**document, "notes": report.notes, "history": msgspec.to_builtins(report.trend)}, indent=2) + "\n"
+    )

@@ -1,0 +1,54 @@
+"""The facts that any check may give, and that reports know."""
+
+from msgspec import Struct, field
+
+from rdmacheck.results.cause import Cause
+from rdmacheck.results.result import Fact, Result
+from rdmacheck.results.verdict import Verdict
+
+
+class Between(Fact, frozen=True):
+    source: str = field(name="from")
+    destination: str = field(name="to")
+
+    def __str__(self) -> str:
+        return f"{self.source} -> {self.destination}"
+
+
+class Duration(Fact, frozen=True):
+    seconds: float
+
+
+class Loss(Fact, frozen=True):
+    lost_packets: int
+    #: Every message arrived all the same.
+    recovered: bool | None = None
+
+
+def lost_packets(result: Result) -> int:
+    return (result.fact(Loss) or Loss(0)).lost_packets
+
+
+class Symptom(Struct):
+    check: str
+    verdict: Verdict
+    cause: Cause | None
+    message: str
+
+
+class Symptoms(Fact, frozen=True):
+    """The results that one finding stands for."""
+
+    checks: list[str]
+    symptom_count: int
+    #: The worst of them.
+    symptoms: list[Symptom]
+
+    def evidence(self, result: Result) -> list[str]:
+        return [f"- {symptom.message}" for symptom in symptoms_of(result)]
+
+
+def symptoms_of(result: Result) -> list[Symptom]:
+    """None where the only one is the result itself."""
+    found = result.fact(Symptoms)
+    return found.symptoms if found and found.symptom_count > 1 else []

@@ -1,0 +1,65 @@
+"""Multicast delivery, judged at every receiving queue pair."""
+
+from rdmacheck.checks.case import Case, Conclusion, Observation
+from rdmacheck.checks.diagnosis import Received
+from rdmacheck.checks.scenario import Scenario
+from rdmacheck.checks.unfinished import interruption
+from rdmacheck.evidence.run import Record
+from rdmacheck.prediction import Flow
+from rdmacheck.results import Verdict
+from rdmacheck.scenarios.multicast.facts import Group, deliveries_at
+from rdmacheck.scenarios.multicast.gathering import Gathering
+from rdmacheck.scenarios.multicast.job import MulticastJob
+from rdmacheck.scenarios.multicast.rule import judge
+from rdmacheck.scenarios.multicast.schedule import schedule_group
+from rdmacheck.support.text import named
+from rdmacheck.topology.planner import Planner
+
+
+class Multicast(Scenario[MulticastJob]):
+    job_type = MulticastJob
+    checks = ("multicast",)
+    is_pairwise = False
+
+    def schedule(self, planner: Planner) -> None:
+        for group in planner.plan.multicast:
+            for rail in planner.rails[:1]:
+                schedule_group(planner, group, rail)
+
+    def cost(self, job: MulticastJob) -> Flow:
+        return job.flow(job.count * len(job.phases) + len(job.ends) * job.roll_call)
+
+    def describe(self, job: MulticastJob) -> str:
+        hosts = named(end.host for end in job.ends)
+        text = f"{job.group} among {hosts}, {len(job.phases)} phases of {job.count:,} x {job.size:,} B"
+        return f"{text}, and a roll call" if job.roll_call else text
+
+    def check(self, case: Case, job: MulticastJob) -> list[Observation]:
+        conclusions, finished = {}, {}
+        for end, record in enumerate(case.records_of(job)):
+            if conclusion := _interrupted(job, end, record):
+                conclusions[end] = conclusion
+            elif record:
+                finished[end] = record
+        gathering = Gathering(job, finished)
+        for end in finished:
+            conclusion = judge(gathering, end, case.ports[job.ends[end]])
+            conclusions[end] = conclusion.with_facts(deliveries_at(gathering, end))
+        observations = []
+        for end, port in enumerate(job.ends):
+            conclusion = conclusions[end].with_facts(Group(job.group), Received(port.host))
+            observations.append(case.observe("multicast", f"{job.group} at {port}", conclusion, job.ends, job, port))
+        return observations
+
+
+def _interrupted(job: MulticastJob, end: int, record: Record | None) -> Conclusion | None:
+    conclusion = interruption([job.ends[end]], [record], readings=len(job.phases) + 1)
+    if conclusion or record is None:
+        return conclusion
+    has_phases = list(map(len, record.deliveries)) == [2] * len(job.phases)
+    if not has_phases or (job.roll_call and record.roll_call is None):
+        return Conclusion(Verdict.UNKNOWN, "its evidence is incomplete.")
+    return None
+
+
+SCENARIO = Multicast()

@@ -1,0 +1,75 @@
+"""The facts and the words of PMA results."""
+
+from collections.abc import Hashable
+from typing import Any, Literal
+
+from rdmacheck.counters.readings import BYTES_PER_WORD
+from rdmacheck.evidence.run import PmaAnswer
+from rdmacheck.results import Fact, Result
+from rdmacheck.results.folding import Foldable
+from rdmacheck.scenarios.pma.inquiry import Inquiry
+from rdmacheck.support.text import named
+
+_DEFECTS = {"zeroed_mad_header": "the answer's MAD header is all zeros, a driver defect that makes perfquery fail"}
+_SHOWN = ("route", "status", "fields", "saturated", "defects")
+_ONE_AGREES = {
+    "exact": "the wire ({} route), counters/ and hw_counters agree exactly",
+    "bounded": "the wire ({} route) lies between two readings of counters/",
+}
+_ALL_AGREE = {
+    "exact": "the wire, counters/ and hw_counters agree exactly",
+    "bounded": "the wire's answer lies between two readings of counters/",
+}
+
+
+class Answers(Fact, frozen=True):
+    answers: list[PmaAnswer]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"answers": {each.attribute: {key: getattr(each, key) for key in _SHOWN} for each in self.answers}}
+
+    def evidence(self, result: Result) -> list[str]:
+        return [f"{answer.attribute}: {answer.fields}" for answer in self.answers]
+
+
+class Disagreements(Fact, frozen=True):
+    disagreements: list[str]
+
+    def __str__(self) -> str:
+        first, *others = self.disagreements
+        return "; ".join([first, *others[-1:]]) + "."
+
+
+class Agreement(Foldable, frozen=True):
+    rule: Literal["exact", "bounded"]
+    notes: list[str]
+
+    @property
+    def note_sentences(self) -> str:
+        return "".join(f" Note: {note}." for note in self.notes)
+
+    def likeness(self, result: Result) -> Hashable:
+        return self.rule, tuple(self.notes)
+
+    def summarise(self, group: list[Result]) -> str:
+        return f"{named(result.host for result in group)}: {_ALL_AGREE[self.rule]}.{self.note_sentences}"
+
+
+def agreement(inquiry: Inquiry, answer: PmaAnswer) -> Agreement:
+    notes = [_DEFECTS.get(defect, defect) for defect in answer.defects]
+    return Agreement("exact" if inquiry.is_exact else "bounded", notes)
+
+
+def agreed(inquiry: Inquiry, answer: PmaAnswer, found: Agreement) -> str:
+    sent = answer.fields["port_xmit_data"] * BYTES_PER_WORD
+    received = answer.fields["port_rcv_data"] * BYTES_PER_WORD
+    how = f"{_ONE_AGREES[found.rule].format(answer.route)}, allowing for {inquiry.gets} Gets"
+    return f"{sent:,} bytes sent and {received:,} received; {how}.{found.note_sentences}"
+
+
+def repeated_gets(inquiry: Inquiry) -> str:
+    return f"But {inquiry.unanswered_gets} of {inquiry.gets} Gets got no answer in time."
+
+
+def unanswered(answer: PmaAnswer) -> str:
+    return f"the Get of {answer.attribute} by the {answer.route} route: {answer.reason}."

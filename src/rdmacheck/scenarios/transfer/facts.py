@@ -1,0 +1,141 @@
+"""The figures behind an accounting result, and the row that many passes share."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from rdmacheck.evidence.movement import NFTABLES
+from rdmacheck.prediction import Prediction
+from rdmacheck.results import Fact, Result
+from rdmacheck.results.facts import Between
+from rdmacheck.results.folding import Foldable
+from rdmacheck.scenarios.transfer.job import SettledWorkload
+from rdmacheck.scenarios.transfer.witnesses import Rule, Transfer
+from rdmacheck.support.text import counted
+
+AGREE_EXACTLY = "prediction, sender and receiver agree exactly"
+
+
+class Sent(Fact, frozen=True):
+    workload: SettledWorkload
+
+    def label(self) -> str:
+        each = self.workload
+        return f"{each.transport}_{each.op}_{each.count}x{each.size}_mtu{each.mtu}_ipv{each.ip}"
+
+
+class Drops(Fact, frozen=True):
+    offered_packets: int
+    received_packets: int
+    dropped_packets: int
+
+
+class Bound(Struct):
+    host: str
+    figure: str
+    seen: int
+    least: int
+    most: int
+    background_per_second: float
+
+    @property
+    def is_too_low(self) -> bool:
+        return self.seen < self.least
+
+    @property
+    def is_too_high(self) -> bool:
+        return self.seen > self.most
+
+
+class Bounds(Fact, frozen=True):
+    bounds: list[Bound]
+
+
+class Account(Foldable, frozen=True):
+    """What the three witnesses say. Each mapping is by side, `requester` or `responder`, and then by name."""
+
+    rule: Rule
+    predicted: Prediction
+    counted: dict[str, dict[str, int | None]]
+    sources: dict[str, dict[str, str | None]]
+    deltas: dict[str, dict[str, int]]
+    #: Bytes beyond the prediction. None where some were resent and not counted.
+    resends: int | None
+    verified_messages: int
+
+    @property
+    def breakdown(self) -> dict[str, int | None]:
+        return {**self.predicted.total.parts, "resends": self.resends}
+
+    def to_json(self) -> dict[str, Any]:
+        fields = msgspec.structs.asdict(self) | {"predicted": self.predicted.to_json()}
+        del fields["resends"], fields["verified_messages"]
+        return {**fields, "breakdown": self.breakdown, "verified_messages": self.verified_messages}
+
+    def evidence(self, result: Result) -> list[str]:
+        between, lines = result.require(Between), []
+        for (side, due), host in zip(self.predicted.sides.items(), (between.source, between.destination), strict=True):
+            figures = ", ".join(f"{name} {_figure(value)}" for name, value in self.counted[side].items())
+            deltas = ", ".join(f"{name} {delta:+,}" for name, delta in self.deltas[side].items())
+            lines.append(f"{side} {host} was due to send {due.packets:,} packets, {due.bytes:,} bytes: {figures}")
+            lines.append(f"  counters: {deltas}")
+        return lines
+
+    @property
+    def _byte_source(self) -> str | None:
+        sources = {side["tx_bytes"] for side in self.sources.values()}
+        if None in sources:
+            return None
+        return NFTABLES if NFTABLES in sources else "counters"
+
+    def likeness(self, result: Result) -> Hashable:
+        return self.rule, self._byte_source
+
+    def split(self, result: Result) -> Hashable:
+        return result.require(Between)
+
+    def summarise(self, group: list[Result]) -> str:
+        pairs = {result.require(Between) for result in group}
+        where = pairs.pop() if len(pairs) == 1 else counted(len(pairs), "pair")
+        opening = f"{where}: {counted(len(group), 'workload')}"
+        total = self.predicted.total
+        for result in group[1:]:
+            total += result.require(Account).predicted.total
+        if self.rule == "bounded":
+            return f"{opening}, {total.payload:,} bytes of payload, all verified; counters lie within the bounded rule."
+        if self._byte_source is None:
+            unchecked = "Bytes were not checked where a port has no byte counters."
+            return f"{opening}, {total.packets:,} packets; {AGREE_EXACTLY}; payload verified. {unchecked}"
+        figures = f"{total.bytes:,} bytes in {total.packets:,} packets ({sum_of_parts(total.parts)})"
+        text = f"{opening}, {figures}; {AGREE_EXACTLY}; payload verified."
+        if self._byte_source == NFTABLES:
+            text += " nftables counted the bytes."
+        return text
+
+
+def sum_of_parts(parts: dict[str, int]) -> str:
+    return " + ".join(f"{size:,} {name}" for name, size in {**parts, "resends": 0}.items())
+
+
+def _figure(value: int | None) -> str:
+    return "absent" if value is None else f"{value:,}"
+
+
+def account_of(transfer: Transfer) -> Account:
+    account = Account(transfer.rule, transfer.prediction, {}, {}, {}, _resent_bytes(transfer), transfer.verified)
+    for side, movement in (("requester", transfer.movements[0]), ("responder", transfer.movements[-1])):
+        account.counted[side] = {figure: change.value for figure, change in movement.traffic.items()}
+        account.sources[side] = {figure: change.source for figure, change in movement.traffic.items()}
+        account.deltas[side] = movement.differences
+    return account
+
+
+def _resent_bytes(transfer: Transfer) -> int | None:
+    if transfer.job.transport != "rc" or not (transfer.resend_signs or transfer.device_drops):
+        return 0
+    sent = [direction.sent("bytes") for direction in transfer.directions]
+    if None in sent:
+        return None
+    return max(0, sum(filter(None, sent)) - transfer.prediction.total.bytes)

@@ -1,0 +1,172 @@
+"""The words of accounting results."""
+
+from rdmacheck.evidence.movement import NFTABLES
+from rdmacheck.scenarios.transfer.facts import AGREE_EXACTLY, Bound, Drops, sum_of_parts
+from rdmacheck.scenarios.transfer.witnesses import Direction, Transfer, Witness
+from rdmacheck.support.text import counted, in_brackets, increases
+
+_VERBS = {"tx": "sent", "rx": "received"}
+
+
+def undelivered(transfer: Transfer) -> str:
+    ends = list(zip(transfer.ports, transfer.records, strict=True))
+    for port, record in ends:
+        if record.errors:
+            # Flushes only follow the error that matters.
+            status = min(record.errors, key=lambda name: name == "wr_flush_err")
+            return f"{port} completed {record.completed:,} of {transfer.job.count:,} messages, then got {status}"
+    for port, record in ends:
+        if record.damaged:
+            return f"{port} found {counted(record.damaged, 'corrupt message')}: {record.damage}"
+        if record.duplicates:
+            return f"{port} was given {counted(record.duplicates, 'message')} twice"
+    return f"{transfer.ports[transfer.data_end]} got {transfer.verified:,} of {counted(transfer.job.count, 'message')}"
+
+
+def errors_grew(transfer: Transfer) -> str:
+    return f"But error counters grew meanwhile: {increases(transfer.other_errors)}."
+
+
+def agreed_exactly(transfer: Transfer) -> str:
+    out, back = transfer.prediction.requester, transfer.prediction.responder
+    packets_out = f"{counted(out.packets, 'packet')} out"
+    counts_bytes = {witness.port for witness in transfer.witnesses if witness.unit == "bytes"}
+    uncounted = " and ".join(str(each.port) for each in transfer.movements if each.port not in counts_bytes)
+    if not counts_bytes:
+        unchecked = f"Bytes were not checked: there are no byte counters on {uncounted}."
+        return f"{packets_out} and {back.packets:,} back; {AGREE_EXACTLY} on packets; payload verified. {unchecked}"
+    figures = f"{out.bytes:,} bytes in {packets_out}, {back.bytes:,} in {back.packets:,} back"
+    text = f"{figures} ({sum_of_parts(transfer.prediction.total.parts)}); {AGREE_EXACTLY}; payload verified."
+    if uncounted:
+        text += f" Only packets were checked on {uncounted}, which has no byte counters."
+    if by_nftables := [str(each.port) for each in transfer.movements if each.traffic["tx_bytes"].source == NFTABLES]:
+        text += f" nftables counted the bytes on {' and '.join(by_nftables)}."
+    return text
+
+
+def _accounts(wrong: list[Witness]) -> str:
+    return "; ".join(
+        f"{each.port} counted {each.seen:,} {each.unit} {_VERBS[each.side]} where {each.predicted:,} were due"
+        for each in wrong
+    )
+
+
+def surplus(wrong: list[Witness]) -> str:
+    return (
+        f"{_accounts(wrong)}. Either other traffic shares the port (then set 'accounting: bounded' in the plan), "
+        "the network repeats packets, or the counters are wrong."
+    )
+
+
+def miscounted(wrong: list[Witness]) -> str:
+    return f"{_accounts(wrong)}. Every message arrived intact and nothing was resent, so the counters are wrong."
+
+
+def _shortfall(direction: Direction) -> str:
+    unit = "packets" if direction.missing_bytes is None else "bytes"
+    return f"{direction.receiver.port} received {direction.received(unit):,} of {direction.sent(unit):,} {unit}"
+
+
+def lost_on_the_way(transfer: Transfer, lossy: list[Direction], lost: int, *, was_resent: bool) -> str:
+    verb = "was" if lost == 1 else "were"
+    text = f"{' and '.join(map(_shortfall, lossy))}; {counted(lost, 'packet')} {verb} lost on the way"
+    if not transfer.is_delivered:
+        return f"{text}, and {undelivered(transfer)}."
+    if was_resent:
+        return f"{text} and resent."
+    return f"{text}, and later acknowledgements made up for it."
+
+
+def ends_disagree(transfer: Transfer, direction: Direction, unit: str) -> str:
+    text = (
+        f"{direction.sender.port} counted {direction.sent(unit):,} {unit} sent, "
+        f"but {direction.receiver.port} counted {direction.received(unit):,} received"
+    )
+    if transfer.is_delivered:
+        return f"{text}."
+    return f"{text}, and {undelivered(transfer)}."
+
+
+def dropped(transfer: Transfer, drops: Drops) -> str:
+    return (
+        f"of {counted(drops.offered_packets, 'packet')} offered, {drops.received_packets:,} were received and "
+        f"{drops.dropped_packets:,} were dropped by the device ({increases(transfer.device_drops)})"
+    )
+
+
+def after_drops(transfer: Transfer) -> str:
+    outcome = "RC resent them" if transfer.is_delivered else undelivered(transfer)
+    return f"which accounts for all of them; {outcome}"
+
+
+def undelivered_with_no_loss(transfer: Transfer) -> str:
+    signs = in_brackets(increases(transfer.other_errors | transfer.resend_signs))
+    return f"{undelivered(transfer)}, though no packet was lost between the ports{signs}."
+
+
+def not_whole_resends(direction: Direction) -> str:
+    sent, due = f"{direction.sent('packets'):,} packets", direction.predicted
+    if direction.sent("bytes") is not None:
+        sent += f" and {direction.sent('bytes'):,} bytes"
+    impossible = f"which resends cannot make of {due.packets:,} packets and {due.bytes:,} bytes"
+    return f"{direction.sender.port} counted {sent} sent, {impossible}"
+
+
+def resent_with_no_loss(transfer: Transfer) -> str:
+    requests = transfer.directions[0]
+    resent = counted(requests.offered - requests.predicted.packets, "packet")
+    return (
+        f"{resent} resent{in_brackets(increases(transfer.resend_signs))} though none was lost, as when a busy host "
+        "answers late; sender and receiver agree. A larger 'ack_timeout' in the plan avoids it."
+    )
+
+
+def why_bounded(transfer: Transfer) -> str:
+    if transfer.shared:
+        return "bounded rule: " + " and ".join(
+            f"{each.port} carries {each.background_rate('tx_packets'):,.0f} other packets a second out "
+            f"and {each.background_rate('rx_packets'):,.0f} in"
+            for each in transfer.shared
+        )
+    if all(port.can.is_predictable for port in transfer.ports):
+        return "bounded rule, as the plan asks; no other traffic was seen"
+    return "bounded rule: which headers this hardware counts is not known; no other traffic was seen"
+
+
+def within_bounds(transfer: Transfer) -> str:
+    prediction = transfer.prediction
+    packets = counted(max(prediction.requester.packets, prediction.responder.packets), "packet")
+    sent = f"{prediction.total.payload:,} bytes of payload in at least {packets}"
+    return f"{sent}; every counter is within its bounds ({why_bounded(transfer)}); payload verified."
+
+
+def _signs(transfer: Transfer) -> str:
+    return in_brackets(increases(transfer.resend_signs | transfer.device_drops))
+
+
+def undelivered_with_signs(transfer: Transfer) -> str:
+    return f"{undelivered(transfer)}{_signs(transfer)}."
+
+
+def lost_and_recovered(transfer: Transfer, lost: int) -> str:
+    return f"{counted(lost, 'packet')} left one port and did not reach the other, and RC recovered{_signs(transfer)}."
+
+
+def something_resent(transfer: Transfer) -> str:
+    doubt = "it may be the other traffic's" if transfer.shared else "the packet counters show no loss"
+    return f"something was resent{_signs(transfer)}; {doubt}."
+
+
+def _outside(found: dict[Witness, Bound]) -> str:
+    return "; ".join(
+        f"{witness.port} {bound.figure} grew by {bound.seen:,}, outside {bound.least:,} to {bound.most:,}"
+        for witness, bound in found.items()
+    )
+
+
+def too_low(found: dict[Witness, Bound]) -> str:
+    return f"{_outside(found)}. Every message arrived intact, so the counters are too low."
+
+
+def too_high(found: dict[Witness, Bound]) -> str:
+    return f"{_outside(found)}. Either a burst of other traffic crossed the port, or the counters are too high."
