@@ -7,10 +7,12 @@ from pathlib import Path
 
 from rdmacheck.errors import InputError
 
+from .emulator.drivers import DEFAULT_PROFILE, PROFILES
+
 DEFAULT_DIRECTORY = Path(".rdmacheck/lab")
 BACKENDS = ("namespace", "container", "vm")
 KERNEL_PROFILE = "kernel"
-EMULATOR_PROFILES = ("rxe-7.3", "rxe-6.12", "rxe-next", "erdma")
+EMULATOR_PROFILES = tuple(PROFILES)
 ACCELERATORS = ("kvm", "tcg")
 MAX_NODES = 250
 # IPv6 needs 1280.
@@ -93,7 +95,7 @@ def plan_nodes(spec: LabSpec) -> list[Node]:
     for number, backend in enumerate(backends, 1):
         profile = spec.profile or KERNEL_PROFILE
         if backend != "vm" and profile == KERNEL_PROFILE and (spec.profile is None or spec.backend == "vm"):
-            profile = EMULATOR_PROFILES[0]
+            profile = DEFAULT_PROFILE
         profile = exceptions.pop(f"node{number}", profile)
         _check_choice("profile", profile, (*EMULATOR_PROFILES, KERNEL_PROFILE))
         if profile == KERNEL_PROFILE and backend != "vm":

@@ -7,13 +7,13 @@ import json
 import os
 import re
 import sys
-from typing import Sequence
+from typing import Iterable, Sequence
 
 from . import control
+from .drivers import DEFAULT_PROFILE, FAULTS, LIVE_OPTIONS, OPTIONS, PROFILES, profiles_with
 from .errors import EmulatorError, describe
-from .profiles import FAULTS, PROFILES
 from .runtime import RunDirectory
-from .settings import LIMITS, Settings
+from .settings import Settings
 
 _COMMANDS = {
     "start": "start a daemon, and return once its device is published",
@@ -22,9 +22,8 @@ _COMMANDS = {
     "status": "print the daemon's settings as JSON",
     "inject": "turn on a fault",
     "heal": "turn off every fault",
-    "configure": "change erdma's limiters",
+    "configure": "change a driver's limiters",
 }
-_ERDMA_OPTIONS = ("counter_names", *LIMITS)
 
 
 def _amount(text: str) -> int:
@@ -39,24 +38,28 @@ def _device_name(text: str) -> str:
     return text
 
 
-def _add_limits(parser: argparse.ArgumentParser) -> None:
-    for direction, verb in (("tx", "sent"), ("rx", "received")):
-        for rate, unit in (("pps", "packets"), ("bps", "bits")):
-            text = f"erdma: {unit} {verb} per second; 0 is no limit"
-            parser.add_argument(f"--{direction}-{rate}", type=_amount, metavar="N", help=text)
-    parser.add_argument("--port", choices=("enabled", "disabled"), help="erdma: a disabled port drops every packet")
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def _add_driver_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    for name in names:
+        text = f"{profiles_with(name)}: {OPTIONS[name].help}"
+        if OPTIONS[name].choices:
+            parser.add_argument(_flag(name), choices=OPTIONS[name].choices, help=text)
+        else:
+            parser.add_argument(_flag(name), type=_amount, metavar="N", help=text)
 
 
 def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--netdev", required=True, metavar="IF", help="the network interface to use")
-    parser.add_argument("--profile", choices=PROFILES, default="rxe-7.3", help="default: %(default)s")
-    parser.add_argument("--device", type=_device_name, metavar="NAME", help="default: rxe0 or erdma0")
+    parser.add_argument("--profile", choices=PROFILES, default=DEFAULT_PROFILE, help="default: %(default)s")
+    parser.add_argument("--device", type=_device_name, metavar="NAME", help="default: the driver's, such as rxe0")
     parser.add_argument("--sysfs", default="/sys/class/infiniband", metavar="DIR", help="default: %(default)s")
     parser.add_argument(
         "--receive-buffer", type=_amount, default=4 << 20, metavar="BYTES", help="SO_RCVBUF; default: %(default)s"
     )
-    parser.add_argument("--counter-names", choices=("upstream", "vendor"), help="erdma: whose names the counters have")
-    _add_limits(parser)
+    _add_driver_options(parser, OPTIONS)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -67,24 +70,25 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--run-dir", default="/run/rdmacheck", metavar="DIR", help="default: %(default)s")
     _add_settings(commands["start"])
     _add_settings(commands["run"])
-    _add_limits(commands["configure"])
+    _add_driver_options(commands["configure"], LIVE_OPTIONS)
     commands["inject"].add_argument("fault", choices=FAULTS)
     return parser
 
 
-def _given(arguments: argparse.Namespace, names: Sequence[str]) -> dict[str, object]:
+def _given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, object]:
     return {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
 
 
 def _settings(arguments: argparse.Namespace) -> Settings:
-    driver = PROFILES[arguments.profile].driver
-    plain = Settings(
-        arguments.netdev, arguments.profile, arguments.device or f"{driver}0", os.path.abspath(arguments.sysfs)
-    )
-    settings = Settings._make({**plain._asdict(), **_given(arguments, _ERDMA_OPTIONS)}.values())
-    if settings != plain and driver != "erdma":
-        raise EmulatorError(f"limiters and counter names belong to the erdma profile, not to {arguments.profile}")
-    return settings
+    profile, options = PROFILES[arguments.profile], {}
+    for name, value in _given(arguments, OPTIONS).items():
+        if name in profile.driver.options:
+            options[name] = value
+        elif value != OPTIONS[name].default:
+            owner = profiles_with(name)
+            raise EmulatorError(f"options such as {_flag(name)} belong to the {owner} profile, not to {profile.name}")
+    device = arguments.device or profile.device_name()
+    return Settings(arguments.netdev, profile.name, device, os.path.abspath(arguments.sysfs), options)
 
 
 def _execute(arguments: argparse.Namespace) -> None:
@@ -102,7 +106,7 @@ def _execute(arguments: argparse.Namespace) -> None:
     elif command == "inject":
         control.call(run, command, fault=arguments.fault)
     else:
-        control.call(run, command, **_given(arguments, LIMITS if command == "configure" else ()))
+        control.call(run, command, **_given(arguments, LIVE_OPTIONS if command == "configure" else ()))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

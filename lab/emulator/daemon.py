@@ -10,17 +10,17 @@ import signal
 import socket
 import time
 from functools import partial
-from typing import Any, Callable
+from typing import Callable
 
 from .callers import CAP_NET_ADMIN, Caller
 from .core.device import Device
+from .drivers import LIVE_OPTIONS, OPTIONS, PROFILES, profiles_with
 from .memory import SharedMemory
 from .netdev import Netdev
-from .profiles import PROFILES
 from .rdma_netlink import Identity, RdmaNetlink
 from .runtime import RunDirectory
 from .session import Session
-from .settings import LIMITS, Settings
+from .settings import Settings
 from .sysfs import Tree
 from .wire import Wire
 
@@ -37,12 +37,12 @@ class Daemon:
         self._settings, self._sha256 = settings, sha256
         self._netdev = Netdev(settings.netdev)
         self._wire = Wire(settings.netdev, self._netdev.index, not profile.multicast_loopback, receive_buffer)
-        self.device = Device(profile, self._wire, settings.counter_names)
+        self.device = Device(profile, self._wire)
+        self.device.driver.configure(settings.options)
         self.memory = SharedMemory()
         state = self._netdev.state
         self.device.set_link(state.up, state.carrier, state.mtu)
         self.device.set_gids(self._netdev.gids)
-        self._apply_limits()
         self._poller = select.epoll()
         self._handlers: dict[int, Callable[[], None]] = {}
         self._sessions: dict[Session, bool] = {}  # whether each waits for room to write
@@ -188,7 +188,11 @@ class Daemon:
         self._tree.publish_counters(time.monotonic())
 
     def status(self) -> dict[str, object]:
-        return {"running": True, "pid": os.getpid(), "sha256": self._sha256, "settings": self._settings._asdict()}
+        settings = self._settings._asdict()
+        del settings["options"]
+        for name, option in OPTIONS.items():
+            settings[name] = self.device.driver.settings.get(name, option.default)
+        return {"running": True, "pid": os.getpid(), "sha256": self._sha256, "settings": settings}
 
     def stop(self) -> None:
         self._running = False
@@ -203,21 +207,13 @@ class Daemon:
         self.device.heal()
         self.catch_up()
 
-    def configure(self, **limits: Any) -> None:
-        if self.device.profile.driver != "erdma":
-            raise OSError(errno.EOPNOTSUPP, f"{self._settings.profile} has no limiters to configure; erdma has")
-        for name, value in limits.items():
-            valid = (
-                value in ("enabled", "disabled") if name == "port" else isinstance(value, int) and 0 <= value < 2**63
-            )
-            if name not in LIMITS or not valid:
+    def configure(self, **settings: object) -> None:
+        live = {name: option for name, option in self.device.driver.options.items() if option.live}
+        if not live:
+            others = profiles_with(LIVE_OPTIONS[0])
+            raise OSError(errno.EOPNOTSUPP, f"{self._settings.profile} has no limiters to configure; {others} has")
+        for name, value in settings.items():
+            if name not in live or not live[name].allows(value):
                 raise OSError(errno.EINVAL, f"{name} cannot be set to {value!r}")
         self.drain()
-        self._settings = self._settings._replace(**limits)
-        self._apply_limits()
-
-    def _apply_limits(self) -> None:
-        settings = self._settings
-        enabled = settings.port == "enabled"
-        self.device.transmit_gate.configure(enabled, settings.tx_pps, settings.tx_bps)
-        self.device.receive_gate.configure(enabled, settings.rx_pps, settings.rx_bps)
+        self.device.driver.configure(settings)

@@ -72,7 +72,7 @@ class RdmaNetlink:
         self._netdev = netdev
         self._device = device
         self._identity = identity
-        self._names = device.counter_names + device.counters.optional_names
+        self._names = device.driver.counter_names + device.counters.optional_names
 
     def answer(self, datagram: bytes, port: int, may_administer: bool) -> list[bytes]:
         """The datagrams that the kernel would send to the socket numbered `port`."""
@@ -149,7 +149,7 @@ class RdmaNetlink:
 
     def _values(self) -> list[bytes]:
         try:
-            values = {**self._device.hardware_counters(), **self._device.counters.optional}
+            values = {**self._device.driver.hardware_counters(), **self._device.counters.optional}
         except OSError:
             raise _error(errno.EINVAL) from None
         return [

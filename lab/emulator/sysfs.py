@@ -93,9 +93,8 @@ class Tree:
         files: dict[str, str | None] = {
             _PORT + "state": f"{logical}: {_STATES[logical]}",
             _PORT + "phys_state": f"{physical}: {_PHYSICAL_STATES[physical]}",
+            **self._device.driver.sysfs_files(state.name),
         }
-        if self._device.profile.driver == "rxe":
-            files["parent"] = state.name
         for index in range(GID_TABLE_SIZE):
             gid = self._netdev.gids.get(index)
             files[f"{_PORT}gid_attrs/ndevs/{index}"] = state.name if gid else None
@@ -125,9 +124,9 @@ class Tree:
     def _publish_hardware(self, now: float) -> None:
         values: dict[str, str | None]
         try:
-            values = {name: str(value) for name, value in self._device.hardware_counters().items()}
+            values = {name: str(value) for name, value in self._device.driver.hardware_counters().items()}
         except OSError:
-            values = dict.fromkeys(self._device.counter_names)
+            values = dict.fromkeys(self._device.driver.counter_names)
         self._write({f"{_PORT}hw_counters/{name}": text for name, text in values.items()})
         self._hardware_at, self._hardware_due = now, None
 

@@ -30,9 +30,10 @@ options:
     choices: [present, absent]
     default: present
   profile:
-    description: The driver to behave as. V(rxe-next) has behaviour that no rxe release has.
+    description:
+      - The driver to behave as, one of V(rxe-7.3), V(rxe-6.12), V(rxe-next), V(erdma).
+      - V(rxe-next) has behaviour that no rxe release has.
     type: str
-    choices: [rxe-7.3, rxe-6.12, rxe-next, erdma]
     default: rxe-7.3
   interface:
     description: The network interface that carries the device's traffic. By default, that of the default route.

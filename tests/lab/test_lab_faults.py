@@ -3,11 +3,9 @@ import subprocess
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.emulator_install import ARGUMENT_SPEC
 from rdmacheck.errors import InputError
-from rdmacheck.lab.emulator import profiles
+from rdmacheck.lab.emulator import drivers
 from rdmacheck.lab.faults import FAULTS
-from rdmacheck.lab.spec import EMULATOR_PROFILES
 from tests.lab.datagrams import GROUP4, GROUP6, assert_arrivals, assert_healthy, unicast
 from tests.lab.support import rdmacheck
 
@@ -148,6 +146,5 @@ def test_an_emulator_fault_reaches_the_device_and_is_healed(lab):
     assert rdmacheck(*traffic).returncode == 0
 
 
-def test_the_lab_offers_all_the_emulators_faults_and_profiles():
-    assert {name for name, fault in FAULTS.items() if fault.place == "emulator"} == set(profiles.FAULTS)
-    assert set(EMULATOR_PROFILES) == set(ARGUMENT_SPEC["profile"]["choices"]) == set(profiles.PROFILES)
+def test_the_lab_offers_all_the_emulators_faults():
+    assert {name for name, fault in FAULTS.items() if fault.place == "emulator"} == set(drivers.FAULTS)

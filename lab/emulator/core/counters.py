@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from ..profiles import COUNTER_SKEW, PACKET_SKEW, Profile
+from .driver import Profile
+from .faults import COUNTER_SKEW, PACKET_SKEW
 
-#: In the driver's order, which netlink shows as each counter's index.
-_RXE_NAMES = (
+#: In rxe's order.
+EVENT_COUNTS = (
     "sent_pkts",
     "rcvd_pkts",
     "duplicate_request",
@@ -22,15 +23,14 @@ _RXE_NAMES = (
     "rdma_sends",
     "rdma_recvs",
 )
-_BYTE_NAMES = ("sent_bytes", "rcvd_bytes")
+BYTE_COUNTS = ("sent_bytes", "rcvd_bytes")
 _OPTIONAL_NAMES = ("cc_rx_ce_pkts", "cc_rx_cnp_pkts", "cc_tx_cnp_pkts")
 _ETHERNET_HEADER = 14
 
 
 class Counters:
     def __init__(self, profile: Profile, faults: set[str]) -> None:
-        self.values = dict.fromkeys((*_RXE_NAMES, *_BYTE_NAMES, "send_requests"), 0)
-        self.rxe_names = _RXE_NAMES + (_BYTE_NAMES if profile.byte_counters else ())
+        self.values = dict.fromkeys((*EVENT_COUNTS, *BYTE_COUNTS, "send_requests"), 0)
         self.optional_names = _OPTIONAL_NAMES if profile.congestion else ()
         #: The optional counters that are enabled.
         self.optional: dict[str, int] = {}

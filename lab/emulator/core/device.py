@@ -7,10 +7,10 @@ from collections import deque
 from typing import Protocol, Sequence
 
 from ..errors import refusal
-from ..profiles import CORRUPT_PAYLOAD, Profile
 from . import management, opcodes
 from .counters import Counters
-from .erdma import ErdmaDriver
+from .driver import Profile
+from .faults import CORRUPT_PAYLOAD
 from .limiter import Gate
 from .multicast import Groups
 from .packets import (
@@ -56,7 +56,7 @@ class Link(Protocol):
 class Device:
     """Set `now`, `receive` what came, `work` until it has no more, then sleep until `deadline` or a packet."""
 
-    def __init__(self, profile: Profile, link: Link, counter_names: str = "upstream") -> None:
+    def __init__(self, profile: Profile, link: Link) -> None:
         self.profile = profile
         self.link = link
         self.now = 0.0
@@ -71,7 +71,6 @@ class Device:
         self.active = False
         self.active_mtu = PATH_MTUS[0]
         self.addresses: frozenset[bytes] = frozenset()
-        self._erdma = ErdmaDriver(self, counter_names) if profile.driver == "erdma" else None
         self._sources: dict[int, bytes] = {}
         self._administratively_up: bool | None = None
         self._last_qpn = _FIRST_QPN - 1
@@ -80,6 +79,7 @@ class Device:
         self._looped: deque[bytes] = deque()
         self._answers: list[bytes] = []
         self._answer_route: Route | None = None
+        self.driver = profile.driver(self)
 
     # The port
 
@@ -103,28 +103,16 @@ class Device:
                 queue_pair.fail()
         self.active, self._administratively_up = active, up
 
-    @property
-    def counter_names(self) -> tuple[str, ...]:
-        return self._erdma.names if self._erdma else self.counters.rxe_names
-
-    def hardware_counters(self) -> dict[str, int]:
-        """What the driver reports, optional counters apart. Raises OSError if its query fails."""
-        if self._erdma:
-            return self._erdma.query()
-        return {name: self.counters.values[name] for name in self.counters.rxe_names}
-
     def inject(self, fault: str) -> None:
         if fault not in self.profile.faults:
             known = ", ".join(sorted(self.profile.faults))
             raise OSError(errno.EINVAL, f"{self.profile.name} cannot rehearse {fault}; it has {known}")
         self.faults.add(fault)
-        if self._erdma:
-            self._erdma.apply_faults()
+        self.driver.apply_faults()
 
     def heal(self) -> None:
         self.faults.clear()
-        if self._erdma:
-            self._erdma.apply_faults()
+        self.driver.apply_faults()
 
     # Queue pairs
 

@@ -1,4 +1,4 @@
-"""The gate in each direction of an erdma port: it can be shut, or limit packets and bits per second."""
+"""The gate in each direction of a port: it can be shut, or limit packets and bits per second."""
 
 from __future__ import annotations
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import struct
 from typing import TYPE_CHECKING
 
-from ..profiles import PMA_SKEW
 from . import opcodes
+from .faults import PMA_SKEW
 from .packets import ACK_REQUEST, DETH, PSN_MASK, Packet, Route, datagram_source_port
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import errno
 from typing import TYPE_CHECKING
 
 from ..errors import refusal
-from ..profiles import MULTICAST_LEAK
 from . import opcodes
+from .faults import MULTICAST_LEAK
 from .packets import Packet, Route, decode, ip_address, is_multicast
 
 if TYPE_CHECKING:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
+import io
 import json
 import os
 import re
+import zipfile
 from typing import Any
 
 from ..support.emulated import emulator_profile
@@ -20,7 +22,8 @@ _LIMITS = ("tx_pps", "rx_pps", "tx_bps", "rx_bps")
 
 ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "profile": {"type": "str", "choices": ["rxe-7.3", "rxe-6.12", "rxe-next", "erdma"], "default": "rxe-7.3"},
+    # Its choices come with the emulator's code.
+    "profile": {"type": "str", "default": "rxe-7.3"},
     "interface": {"type": "str"},
     "device": {"type": "str"},
     "counter_names": {"type": "str", "choices": ["upstream", "vendor"], "default": "upstream"},
@@ -35,26 +38,35 @@ def converge(arguments: dict[str, Any]) -> dict[str, Any]:
     keeper, check_mode = choose_keeper(), arguments.get("_ansible_check_mode", False)
     if arguments["state"] == "absent":
         return {"actions": _remove(keeper, check_mode), "kept_by": keeper.name}
-    settings = _settings(arguments)
-    actions = _install(keeper, settings, base64.b64decode(arguments["zipapp"]), check_mode)
+    zipapp = base64.b64decode(arguments["zipapp"])
+    settings = _settings(arguments, _describe_profile(zipapp, arguments["profile"]))
+    actions = _install(keeper, settings, zipapp, check_mode)
     return {"actions": actions, "kept_by": keeper.name, "device": settings["device"], "interface": settings["netdev"]}
 
 
-def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
-    erdma = arguments["profile"] == "erdma"
+def _describe_profile(zipapp: bytes, name: str) -> dict[str, Any]:
+    try:
+        profiles = json.loads(zipfile.ZipFile(io.BytesIO(zipapp)).read("profiles.json"))
+    except (zipfile.BadZipFile, KeyError):
+        raise OSError("zipapp is not this version's emulator; leave it out, and the controller supplies one") from None
+    if name not in profiles:
+        raise OSError(f"value of profile must be one of: {', '.join(profiles)}, got: {name}")
+    return dict(profiles[name])
+
+
+def _settings(arguments: dict[str, Any], profile: dict[str, Any]) -> dict[str, Any]:
     settings = {
         "netdev": arguments["interface"] or _default_interface(),
         "profile": arguments["profile"],
-        "device": arguments["device"] or ("erdma0" if erdma else "rxe0"),
+        "device": arguments["device"] or f"{profile['device_prefix']}0",
     }
     for what, name in ("interface", settings["netdev"]), ("device", settings["device"]):
         if not _NAME.fullmatch(name):
             raise OSError(f"{name!r} cannot name the {what}: use up to 63 letters, digits and _.:@+-")
-    if erdma:
-        settings.update({name: arguments[name] for name in ("counter_names", "port", *_LIMITS)})
-        for name in _LIMITS:
-            if settings[name] < 0:
-                raise OSError(f"{name} is {settings[name]}; a limit is positive, or 0 for none")
+    for name in profile["options"]:
+        settings[name] = arguments[name]
+        if name in _LIMITS and settings[name] < 0:
+            raise OSError(f"{name} is {settings[name]}; a limit is positive, or 0 for none")
     return settings
 
 

@@ -8,7 +8,7 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import inte
 from rdmacheck.lab.emulator.core import work
 from rdmacheck.lab.emulator.core.device import Device
 from rdmacheck.lab.emulator.core.packets import ip_address, is_multicast
-from rdmacheck.lab.emulator.profiles import PROFILES
+from rdmacheck.lab.emulator.drivers import PROFILES
 from tests.unit.emulator.traffic import Node
 
 OPERATIONS = ("write", "write_imm", "send", "send_imm", "read", "cmp_swap", "fetch_add")
@@ -77,7 +77,8 @@ class Host(Node):
     def __init__(self, network, number, profile, mtu, **options):
         super().__init__(number)
         self.network, self.verbs = network, self
-        self.device = Device(PROFILES[profile], self, **options)
+        self.device = Device(PROFILES[profile], self)
+        self.device.driver.configure(options)
         self.device.set_link(up=True, carrier=True, mtu=mtu)
         self.device.set_gids({self.gid_index(ip): packed(self.gid(ip)) for ip in (4, 6)})
         self.domain = work.Domain()
@@ -124,7 +125,7 @@ class Host(Node):
     def counters(self):
         self.network.run(0)
         pma = self.device.agent.port_counters() if self.device.profile.pma else {}
-        return {**self.device.hardware_counters(), **{f"counters/{name}": value for name, value in pma.items()}}
+        return {**self.device.driver.hardware_counters(), **{f"counters/{name}": value for name, value in pma.items()}}
 
 
 class Network:

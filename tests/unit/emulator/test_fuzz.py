@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rdmacheck.lab.emulator.core.packets import decode
-from rdmacheck.lab.emulator.profiles import PROFILES
+from rdmacheck.lab.emulator.drivers import PROFILES
 from tests.unit.emulator.fuzz import malformed
 from tests.unit.emulator.network import Network
 from tests.unit.emulator.traffic import Pair, statuses

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import errno
 import struct
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Mapping
 
+from ..core.driver import Driver, Option, Profile
+from ..core.faults import CORRUPT_PAYLOAD, COUNTER_SKEW, PACKET_SKEW
 from ..errors import refusal
-from ..profiles import BAD_MAGIC, COMMAND_TIMEOUT, POOL_EXHAUSTED
 
 if TYPE_CHECKING:
-    from .device import Device
+    from ..core.device import Device
+
+BAD_MAGIC, POOL_EXHAUSTED, COMMAND_TIMEOUT = "bad-magic", "pool-exhausted", "command-timeout"
 
 _UPSTREAM_NAMES = (
     "tx_reqs_cnt",
@@ -28,6 +31,14 @@ _UPSTREAM_NAMES = (
 # The vendor's driver adds a prefix, and leaves the direction out of the transmit drops.
 _VENDOR_NAMES = tuple("hw_" + (name.replace("tx_", "") if "drop" in name else name) for name in _UPSTREAM_NAMES)
 COUNTER_NAMES = {"upstream": _UPSTREAM_NAMES, "vendor": _VENDOR_NAMES}
+_OPTIONS = {
+    "counter_names": Option("upstream", "whose names the counters have", tuple(COUNTER_NAMES), live=False),
+    "tx_pps": Option(0, "packets sent per second; 0 is no limit"),
+    "rx_pps": Option(0, "packets received per second; 0 is no limit"),
+    "tx_bps": Option(0, "bits sent per second; 0 is no limit"),
+    "rx_bps": Option(0, "bits received per second; 0 is no limit"),
+    "port": Option("enabled", "a disabled port drops every packet", ("enabled", "disabled")),
+}
 
 _REQUEST = struct.Struct("<Q8xQI4x")  # header, buffer address, buffer length
 _RESPONSE = struct.Struct("<HBBI8x11Q")  # magic, version, length, index, values
@@ -83,9 +94,13 @@ class _Firmware:
         return values
 
 
-class ErdmaDriver:
-    def __init__(self, device: Device, naming: str) -> None:
-        self.names = COUNTER_NAMES[naming]
+class Erdma(Driver):
+    device_prefix = "erdma"
+    options = _OPTIONS
+    counter_names: tuple[str, ...] = _UPSTREAM_NAMES
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
         self.pool = DmaPool()
         self._faults = device.faults
         self._firmware = _Firmware(device, self.pool)
@@ -93,8 +108,15 @@ class ErdmaDriver:
         self._commands = 0
         self._queue_works = True
 
+    def configure(self, settings: Mapping[str, object]) -> None:
+        super().configure(settings)
+        self.counter_names = COUNTER_NAMES[self.settings["counter_names"]]
+        enabled = self.settings["port"] == "enabled"
+        self.device.transmit_gate.configure(enabled, self.settings["tx_pps"], self.settings["tx_bps"])
+        self.device.receive_gate.configure(enabled, self.settings["rx_pps"], self.settings["rx_bps"])
+
     def apply_faults(self) -> None:
-        """Follow a change of the injected faults. Healing stands for the reset that a dead queue needs."""
+        """Healing stands for the reset that a dead queue needs."""
         if POOL_EXHAUSTED in self._faults:
             while self.pool.free:
                 self._hoarded.append(self.pool.allocate())
@@ -103,7 +125,7 @@ class ErdmaDriver:
             self._hoarded = []
         self._queue_works = self._queue_works or COMMAND_TIMEOUT not in self._faults
 
-    def query(self) -> dict[str, int]:
+    def hardware_counters(self) -> dict[str, int]:
         """The eleven counters, or the OSError that the driver would return."""
         address = self.pool.allocate()
         try:
@@ -113,7 +135,7 @@ class ErdmaDriver:
             self.pool.free.append(address)
         if magic != _MAGIC:
             raise refusal(errno.EINVAL, "the response has the wrong magic")
-        return dict(zip(self.names, values))
+        return dict(zip(self.counter_names, values))
 
     def _command(self, command: int, address: int) -> None:
         if not self._queue_works:
@@ -127,3 +149,7 @@ class ErdmaDriver:
             raise refusal(errno.ETIME, "the device did not complete a command")
         if syndrome:
             raise refusal(errno.EIO, "the device failed a command")
+
+
+_FAULTS = (COUNTER_SKEW, PACKET_SKEW, CORRUPT_PAYLOAD, BAD_MAGIC, POOL_EXHAUSTED, COMMAND_TIMEOUT)
+PROFILE = Profile("erdma", Erdma, _FAULTS, multicast=False)

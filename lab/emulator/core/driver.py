@@ -1,0 +1,70 @@
+"""What an adapter supplies: a `Profile` of how it behaves, and a `Driver` that reports on the device."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+class Option(NamedTuple):
+    """A setting that one driver has: one of `choices` or, with none, a whole number."""
+
+    default: int | str
+    help: str
+    choices: tuple[str, ...] = ()
+    #: Whether it can change while the device runs.
+    live: bool = True
+
+    def allows(self, value: object) -> bool:
+        if self.choices:
+            return value in self.choices
+        return isinstance(value, int) and 0 <= value < 2**63
+
+
+class Driver(ABC):
+    #: Devices are named by this and a number.
+    device_prefix: str
+    options: Mapping[str, Option] = {}
+    #: In the driver's order, which netlink shows as each counter's index.
+    counter_names: tuple[str, ...]
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.settings: dict[str, Any] = {name: option.default for name, option in self.options.items()}
+
+    @abstractmethod
+    def hardware_counters(self) -> dict[str, int]:
+        """What `hw_counters/` shows. Raises OSError if the driver's query fails."""
+
+    def sysfs_files(self, netdev: str) -> dict[str, str]:
+        """The driver's own files, by their paths in the device's folder."""
+        return {}
+
+    def configure(self, settings: Mapping[str, object]) -> None:
+        self.settings.update(settings)
+
+    def apply_faults(self) -> None:  # noqa: B027 - most drivers have no fault of their own
+        """Follow a change of the injected faults."""
+
+
+class Profile(NamedTuple):
+    name: str
+    driver: type[Driver]
+    faults: tuple[str, ...]
+    pma: bool = False
+    #: rxe leaves the header of a PMA reply zeroed.
+    pma_reply_header: bool = False
+    multicast: bool = True
+    #: Attaching joins the IP group, and the device itself copies to local members other than the sender.
+    multicast_loopback: bool = False
+    #: ECN marks are answered with congestion notifications, and optional counters count both.
+    congestion: bool = False
+    #: Taking the netdev down fails every queue pair, QP 1 too, until the device is made again.
+    down_fails_queue_pairs: bool = False
+    counts_created_down: bool = False
+
+    def device_name(self, number: int = 0) -> str:
+        return f"{self.driver.device_prefix}{number}"
