@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import struct
 
-VERSION = 1
+VERSION = 2
 FRAME = struct.Struct("<IB")
 CALL, REPLY, SENDS, RECEIVES, COMPLETIONS = range(5)
 LARGEST_FRAME = 1 << 20
 
 # Records have the fields of their namesakes in `core.work`.
 QPN = struct.Struct("<I")
-SEND_REQUEST = struct.Struct("<QBIQQQIIQQ16sHBII")
+SEND_REQUEST = struct.Struct("<QBIQQQIIQQ16sHBIII")
 RECEIVE_REQUEST = struct.Struct("<QIQQ")
 COMPLETION = struct.Struct("<IQ?BQ?II")
 

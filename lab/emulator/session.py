@@ -149,11 +149,12 @@ class Session:
     def _call_status(self) -> dict[str, object]:
         return self._daemon.status()
 
-    def _call_open(self, version: int, port: int) -> None:
+    def _call_open(self, version: int, port: int) -> dict[str, object]:
         if version != protocol.VERSION:
             raise refusal(errno.EPROTO, "the emulator is from another version of rdmacheck; provision the node again")
         if port != 1:
             raise refusal(errno.EINVAL, f"the device has no port {port}")
+        return {"atomics": self._device.profile.atomics, "multicast_groups": self._device.groups.capacity}
 
     def _call_query_port(self) -> dict[str, object]:
         self._daemon.catch_up()
@@ -168,17 +169,22 @@ class Session:
         finally:
             os.close(descriptor)
 
-    def _call_create(self, transport: str, depth: int, qkey: int) -> int:
-        _whole_numbers(depth, qkey)
+    def _call_create(self, transport: str, depth: int, qkey: int, pkey_index: int) -> int:
+        _whole_numbers(depth, qkey, pkey_index)
+        if pkey_index != 0:
+            raise refusal(errno.EINVAL, f"the port has no P_Key at index {pkey_index}")
         if transport == "ud" and qkey & _CONTROLLED_QKEY and not self._caller.has(CAP_NET_RAW):
             raise refusal(errno.EPERM, "a controlled Q_Key needs CAP_NET_RAW")
         queue_pair = self._device.create_queue_pair(self._domain, transport, depth, qkey)
         self._queue_pairs[queue_pair.number] = queue_pair
         return queue_pair.number
 
-    def _call_connect(self, qpn: int, gid: str, source_gid_index: int, traffic_class: int, **numbers: int) -> None:
-        _whole_numbers(source_gid_index, traffic_class, *numbers.values())
-        self._queue_pair(qpn).connect(Connection(Address(_gid(gid), source_gid_index, traffic_class), **numbers))
+    def _call_connect(
+        self, qpn: int, gid: str, source_gid_index: int, traffic_class: int, flow_label: int, **numbers: int
+    ) -> None:
+        _whole_numbers(source_gid_index, traffic_class, flow_label, *numbers.values())
+        address = Address(_gid(gid), source_gid_index, traffic_class, flow_label)
+        self._queue_pair(qpn).connect(Connection(address, **numbers))
 
     def _call_activate(self, qpn: int) -> None:
         self._queue_pair(qpn).activate()

@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
 
+from .packets import connected_source_port, datagram_source_port, labelled_source_port
+
 if TYPE_CHECKING:
     from .device import Device
 
@@ -43,6 +45,16 @@ class Driver(ABC):
         """The driver's own files, by their paths in the device's folder."""
         return {}
 
+    def connected_port(self, qpn: int, remote_qpn: int, flow_label: int) -> int:
+        """The UDP source port of an RC or UC queue pair."""
+        if flow_label:
+            return labelled_source_port(flow_label)
+        return connected_source_port(qpn, remote_qpn)
+
+    def datagram_port(self, qpn: int, flow_label: int) -> int:
+        """The UDP source port from a UD queue pair to one address."""
+        return datagram_source_port(qpn)
+
     def configure(self, settings: Mapping[str, object]) -> None:
         self.settings.update(settings)
 
@@ -57,6 +69,7 @@ class Profile(NamedTuple):
     pma: bool = False
     #: rxe leaves the header of a PMA reply zeroed.
     pma_reply_header: bool = False
+    atomics: bool = True
     multicast: bool = True
     #: Attaching joins the IP group, and the device itself copies to local members other than the sender.
     multicast_loopback: bool = False

@@ -21,6 +21,7 @@ _MAX_MEMBERS = 56
 class Groups:
     def __init__(self, device: Device) -> None:
         self._device = device
+        self.capacity = _MAX_GROUPS if device.profile.multicast else 0
         self._members: dict[bytes, list[QueuePair]] = {}
 
     def attach(self, queue_pair: QueuePair, gid: bytes) -> None:

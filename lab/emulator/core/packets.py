@@ -70,12 +70,16 @@ def datagram_source_port(qpn: int) -> int:
     return 0xC000 + ((qpn * 0x61C88647 & 0xFFFFFFFF) >> 18)
 
 
+def labelled_source_port(flow_label: int) -> int:
+    """The 20 bits of a flow label, folded into the 14 that a source port has free."""
+    return 0xC000 | (flow_label ^ flow_label >> 14 & 0x3F) & 0x3FFF
+
+
 def connected_source_port(qpn: int, remote_qpn: int) -> int:
-    """The UDP source port of a connection, which both ends derive from a flow label made of their numbers."""
+    """The UDP source port of a connection with no flow label. Both ends make the same label of their numbers."""
     label = qpn * remote_qpn
     label ^= label >> 20
-    label = (label ^ label >> 40) & 0xFFFFF
-    return 0xC000 | (label & 0x3FFF) ^ (label >> 14)
+    return labelled_source_port(label ^ label >> 40)
 
 
 class Packet:

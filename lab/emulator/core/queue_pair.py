@@ -8,16 +8,7 @@ from typing import TYPE_CHECKING, Sequence
 
 from ..errors import refusal
 from . import opcodes, work
-from .packets import (
-    MULTICAST_QPN,
-    PSN_MASK,
-    Packet,
-    Route,
-    connected_source_port,
-    datagram_source_port,
-    ip_address,
-    is_multicast,
-)
+from .packets import MULTICAST_QPN, PSN_MASK, Packet, Route, ip_address, is_multicast
 from .requester import Requester
 from .responder import Responder
 from .work import Address, Completion, Connection, Domain, ReceiveRequest, SendRequest
@@ -50,7 +41,7 @@ class QueuePair:
         self._qkey = qkey
         self._ready = False
         self._failed = False
-        self._routes: dict[tuple[bytes, bytes, int, int], Route] = {}
+        self._routes: dict[tuple[bytes, bytes, int, int, int], Route] = {}
 
     def activate(self) -> None:
         self._leave_init(datagram=True)
@@ -67,7 +58,7 @@ class QueuePair:
         source, destination = self.device.source_address(address.source_gid_index), ip_address(address.gid)
         if source is None or len(source) != len(destination) or not 0 <= address.traffic_class <= 255:
             raise refusal(errno.EINVAL, f"GID {address.source_gid_index} cannot reach that address")
-        port = connected_source_port(self.number, connection.remote_qpn)
+        port = self.device.driver.connected_port(self.number, connection.remote_qpn, address.flow_label)
         self.route = Route(source, destination, connection.remote_qpn, port, address.traffic_class)
         connection = connection._replace(
             send_psn=connection.send_psn & PSN_MASK, receive_psn=connection.receive_psn & PSN_MASK
@@ -86,6 +77,8 @@ class QueuePair:
     def post_send(self, requests: Sequence[SendRequest]) -> None:
         if not self._ready and not self._failed:
             raise refusal(errno.EINVAL, "the queue pair is not ready to send")
+        if not self.device.profile.atomics and any(request.op in work.ATOMICS for request in requests):
+            raise refusal(errno.EINVAL, "the device has no atomics")
         if len(self.requester) + len(requests) > self._depth:
             raise refusal(errno.ENOMEM, "the send queue is full")
         for request in requests:
@@ -118,11 +111,12 @@ class QueuePair:
             return None
         forced = self.device.profile.multicast_loopback and is_multicast(destination)
         qpn = MULTICAST_QPN if forced else request.qpn & PSN_MASK
-        key = (source, destination, qpn, request.traffic_class)
+        key = (source, destination, qpn, request.traffic_class, request.flow_label)
         if key not in self._routes:
             if len(self._routes) >= _CACHED_ROUTES:
                 self._routes.clear()
-            self._routes[key] = Route(source, destination, qpn, datagram_source_port(self.number), key[-1])
+            port = self.device.driver.datagram_port(self.number, request.flow_label)
+            self._routes[key] = Route(source, destination, qpn, port, request.traffic_class)
         return self._routes[key]
 
     def accepts(self, packet: Packet) -> bool:

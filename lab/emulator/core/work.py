@@ -18,6 +18,7 @@ RETRIES_EXCEEDED, RNR_RETRIES_EXCEEDED = 12, 13
 
 # `enum ibv_wr_opcode`
 OP_WRITE, OP_WRITE_IMM, OP_SEND, OP_SEND_IMM, OP_READ, OP_COMPARE_SWAP, OP_FETCH_ADD = range(7)
+ATOMICS = (OP_COMPARE_SWAP, OP_FETCH_ADD)
 
 LARGEST_MESSAGE = 1 << 31
 NATIVE_U64 = struct.Struct("=Q")
@@ -34,6 +35,7 @@ class Address(NamedTuple):
     gid: bytes
     source_gid_index: int = 0
     traffic_class: int = 0
+    flow_label: int = 0
 
 
 class Connection(NamedTuple):
@@ -66,6 +68,7 @@ class SendRequest(NamedTuple):
     traffic_class: int = 0
     qpn: int = 0
     qkey: int = 0
+    flow_label: int = 0
 
 
 class ReceiveRequest(NamedTuple):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Mapping
 
 from ..core.driver import Driver, Option, Profile
 from ..core.faults import CORRUPT_PAYLOAD, COUNTER_SKEW, PACKET_SKEW
+from ..core.packets import labelled_source_port
 from ..errors import refusal
 
 if TYPE_CHECKING:
@@ -114,6 +115,9 @@ class Erdma(Driver):
         enabled = self.settings["port"] == "enabled"
         self.device.transmit_gate.configure(enabled, self.settings["tx_pps"], self.settings["tx_bps"])
         self.device.receive_gate.configure(enabled, self.settings["rx_pps"], self.settings["rx_bps"])
+
+    def datagram_port(self, qpn: int, flow_label: int) -> int:
+        return labelled_source_port(flow_label)
 
     def apply_faults(self) -> None:
         """Healing stands for the reset that a dead queue needs."""

@@ -21,6 +21,7 @@ from .interface import (
     Completion,
     Connection,
     Device,
+    DeviceInfo,
     Memory,
     PortInfo,
     QueuePair,
@@ -29,16 +30,17 @@ from .interface import (
     VerbsError,
 )
 
-_VERSION = 1
+_VERSION = 2
 _CALL, _REPLY, _SENDS, _RECEIVES, _COMPLETIONS = range(5)
 _FRAME = struct.Struct("<IB")
 _QPN = struct.Struct("<I")
-_SEND = struct.Struct("<QBIQQQIIQQ16sHBII")
+_SEND = struct.Struct("<QBIQQQIIQQ16sHBIII")
 _RECEIVE = struct.Struct("<QIQQ")
 _COMPLETION = struct.Struct("<IQ?BQ?II")
 _RECORDS_PER_FRAME = 4096
 _OPERATIONS = {"write": 0, "write_imm": 1, "send": 2, "send_imm": 3, "read": 4, "cmp_swap": 5, "fetch_add": 6}
-_NO_DESTINATION = (b"", 0, 0, 0, 0)
+_NO_DESTINATION = (b"", 0, 0, 0, 0, 0)
+_ATOMICS = ("cmp_swap", "fetch_add")
 _ANSWER_SECONDS = 30.0
 # Portable builds of Python, such as conda's, lack these and `os.memfd_create`, whatever the kernel has.
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
@@ -52,11 +54,12 @@ def _sealable_file() -> int:
 
 
 def _pack_send(request: SendRequest) -> bytes:
-    place: tuple[bytes, int, int, int, int] = _NO_DESTINATION
+    place: tuple[bytes, int, int, int, int, int] = _NO_DESTINATION
     if request.destination is not None:
         address, qpn, qkey = request.destination
+        address.check_ranges()
         gid = socket.inet_pton(socket.AF_INET6, address.gid or "")
-        place = (gid, address.source_gid_index, address.traffic_class, qpn, qkey)
+        place = (gid, address.source_gid_index, address.traffic_class, qpn, qkey, address.flow_label)
     # From the offset to the swap value, the record follows the request's own order.
     return _SEND.pack(request.id, _OPERATIONS[request.op], request.memory.lkey, *request[3:10], *place)
 
@@ -159,10 +162,11 @@ class _Channel:
 
 
 class _EmulatedQueuePair(QueuePair):
-    def __init__(self, channel: _Channel, number: int, depth: int) -> None:
+    def __init__(self, channel: _Channel, number: int, depth: int, has_atomics: bool) -> None:
         self.number = number
         self._channel = channel
         self._free_sends = depth
+        self._has_atomics = has_atomics
         self._ready = False
         self._completions: list[Completion] = []
 
@@ -171,9 +175,11 @@ class _EmulatedQueuePair(QueuePair):
         self._completions.append(completion)
 
     def connect(self, connection: Connection) -> None:
+        connection.address.check_ranges()
         fields = connection._asdict()
         address = fields.pop("address")._asdict()
-        del address["lid"]
+        # The emulator sends untagged Ethernet, which has a place for neither.
+        del address["lid"], address["service_level"]
         self._channel.call("connect", None, qpn=self.number, **address, **fields)
         self._ready = True
 
@@ -189,6 +195,8 @@ class _EmulatedQueuePair(QueuePair):
         # The daemon does not answer a post, so what it would refuse is refused here.
         if not self._ready:
             raise VerbsError(errno.EINVAL, "the queue pair is not ready to send")
+        if not self._has_atomics and any(request.op in _ATOMICS for request in requests):
+            raise VerbsError(errno.EINVAL, "the device has no atomics")
         while len(requests) > self._free_sends:
             if not self._channel.read(0):
                 raise VerbsError(errno.ENOMEM, "the send queue is full")
@@ -238,10 +246,13 @@ class EmulatedDevice(Device):
         self._channel = _Channel(socket_path)
         self._buffers: list[mmap.mmap] = []
         try:
-            self._channel.call("open", version=_VERSION, port=port)
+            self._info = DeviceInfo(**self._channel.call("open", version=_VERSION, port=port))
         except VerbsError:
             self.close()
             raise
+
+    def query_device(self) -> DeviceInfo:
+        return self._info
 
     def query_port(self) -> PortInfo:
         """The daemon first counts every packet that has reached the node, and publishes its counters."""
@@ -266,9 +277,10 @@ class EmulatedDevice(Device):
         except (OSError, OverflowError) as error:
             raise VerbsError(errno.ENOMEM, f"cannot register {size} bytes: {error}") from error
 
-    def create_queue_pair(self, transport: str, depth: int, qkey: int = 0) -> QueuePair:
-        number = self._channel.call("create", transport=transport, depth=depth, qkey=qkey)
-        queue_pair = self._channel.queue_pairs[number] = _EmulatedQueuePair(self._channel, number, depth)
+    def create_queue_pair(self, transport: str, depth: int, qkey: int = 0, pkey_index: int = 0) -> QueuePair:
+        number = self._channel.call("create", transport=transport, depth=depth, qkey=qkey, pkey_index=pkey_index)
+        queue_pair = _EmulatedQueuePair(self._channel, number, depth, self._info.atomics)
+        self._channel.queue_pairs[number] = queue_pair
         return queue_pair
 
     def close(self) -> None:

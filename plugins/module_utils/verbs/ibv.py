@@ -19,6 +19,7 @@ from .interface import (
     Completion,
     Connection,
     Device,
+    DeviceInfo,
     Memory,
     PortInfo,
     QueuePair,
@@ -70,8 +71,11 @@ class IbvDevice(Device):
             self._cleanup.callback(library.ibv_dealloc_pd, self._domain)
             self._cleanup = self._cleanup.pop_all()
         self._remote_access = abi.IBV_ACCESS_REMOTE_WRITE | abi.IBV_ACCESS_REMOTE_READ
-        if self._limits.atomic_cap != abi.IBV_ATOMIC_NONE:
+        if self.query_device().atomics:
             self._remote_access |= abi.IBV_ACCESS_REMOTE_ATOMIC
+
+    def query_device(self) -> DeviceInfo:
+        return DeviceInfo(self._limits.atomic_cap != abi.IBV_ATOMIC_NONE, self._limits.max_mcast_grp)
 
     def query_port(self) -> PortInfo:
         port = self._port_attributes()
@@ -88,14 +92,16 @@ class IbvDevice(Device):
         self._buffers.append(buffer)
         return Memory(buffer, address, keys.lkey, keys.rkey)
 
-    def create_queue_pair(self, transport: str, depth: int, qkey: int = 0) -> QueuePair:
+    def create_queue_pair(self, transport: str, depth: int, qkey: int = 0, pkey_index: int = 0) -> QueuePair:
         self._require_open()
         if transport not in _TRANSPORTS:
             raise VerbsError(errno.EINVAL, f"{transport!r} is not a transport")
         limit = min(self._limits.max_qp_wr, self._limits.max_cqe)
         if not 1 <= depth <= limit:
             raise VerbsError(errno.EINVAL, f"{self._name} allows a queue depth of 1 to {limit}, not {depth}")
-        queue_pair = _IbvQueuePair(self, transport, depth, qkey)
+        if pkey_index and not 0 < pkey_index < self._port_attributes().pkey_tbl_len:
+            raise VerbsError(errno.EINVAL, f"{self._name}/{self._port} has no P_Key at index {pkey_index}")
+        queue_pair = _IbvQueuePair(self, transport, depth, qkey, pkey_index)
         self._queue_pairs.add(queue_pair)
         return queue_pair
 
@@ -143,7 +149,7 @@ class IbvDevice(Device):
 class _IbvQueuePair(QueuePair):
     """Sends and receives complete on separate queues, because a failed completion does not say which it was."""
 
-    def __init__(self, device: IbvDevice, transport: str, depth: int, qkey: int) -> None:
+    def __init__(self, device: IbvDevice, transport: str, depth: int, qkey: int, pkey_index: int) -> None:
         self._device, self._library, self._transport = device, device._library, transport
         self._groups: set[tuple[str, int]] = set()
         self._completions = (abi.ibv_wc * _POLL_BATCH)()
@@ -155,7 +161,7 @@ class _IbvQueuePair(QueuePair):
             self._queues = (self._create_queue(depth), self._create_queue(depth))
             self._handle = self._create(depth)
             self.number = abi.ibv_qp.from_address(self._handle).qp_num
-            self._initialise(qkey)
+            self._initialise(qkey, pkey_index)
             self._cleanup = self._cleanup.pop_all()
 
     def connect(self, connection: Connection) -> None:
@@ -254,9 +260,11 @@ class _IbvQueuePair(QueuePair):
         self._cleanup.callback(self._library.ibv_destroy_qp, handle)
         return handle
 
-    def _initialise(self, qkey: int) -> None:
+    def _initialise(self, qkey: int, pkey_index: int) -> None:
         access = self._device._remote_access if self._transport == "rc" else abi.IBV_ACCESS_REMOTE_WRITE
-        attributes = abi.ibv_qp_attr(port_num=self._device._port, qkey=qkey, qp_access_flags=access)
+        attributes = abi.ibv_qp_attr(
+            port_num=self._device._port, qkey=qkey, pkey_index=pkey_index, qp_access_flags=access
+        )
         mask = abi.IBV_QP_PKEY_INDEX | abi.IBV_QP_PORT
         mask |= abi.IBV_QP_QKEY if self._transport == "ud" else abi.IBV_QP_ACCESS_FLAGS
         self._move(abi.IBV_QPS_INIT, attributes, mask, "initialise a queue pair")
@@ -333,7 +341,8 @@ def _gid(text: str) -> abi.ibv_gid:
 
 
 def _path(address: Address, port: int, is_roce: bool) -> abi.ibv_ah_attr:
-    path = abi.ibv_ah_attr(dlid=address.lid, port_num=port)
+    address.check_ranges()
+    path = abi.ibv_ah_attr(dlid=address.lid, sl=address.service_level, port_num=port)
     if is_roce and address.gid is None:
         raise VerbsError(errno.EINVAL, "a RoCE port addresses its peer by GID, and none was given")
     if not is_roce and not address.lid:
@@ -341,7 +350,7 @@ def _path(address: Address, port: int, is_roce: bool) -> abi.ibv_ah_attr:
     if address.gid is not None and (is_roce or _gid(address.gid).raw[0] == 0xFF):
         path.is_global = 1
         path.grh = abi.ibv_global_route(
-            _gid(address.gid), 0, address.source_gid_index, _HOP_LIMIT, address.traffic_class
+            _gid(address.gid), address.flow_label, address.source_gid_index, _HOP_LIMIT, address.traffic_class
         )
     return path
 

@@ -6,6 +6,7 @@ device at a time. Calls that the device refuses raise `VerbsError`.
 
 from __future__ import annotations
 
+import errno
 import mmap
 from abc import ABC, abstractmethod
 from typing import NamedTuple, Sequence
@@ -45,6 +46,11 @@ class VerbsError(OSError):
     """The device refused a call, or went away. `errno` is what the kernel would give."""
 
 
+class DeviceInfo(NamedTuple):
+    atomics: bool
+    multicast_groups: int  # the most at one time; 0 for a device with no multicast
+
+
 class PortInfo(NamedTuple):
     active: bool
     active_mtu: int  # bytes
@@ -58,6 +64,17 @@ class Address(NamedTuple):
     source_gid_index: int = 0
     lid: int = 0
     traffic_class: int = 0
+    #: On RoCE v2, most drivers make the UDP source port from it. 0 leaves the choice to the driver.
+    flow_label: int = 0
+    #: On RoCE, the priority in a VLAN tag.
+    service_level: int = 0
+
+    def check_ranges(self) -> None:
+        """A value that is too wide would be cut short, and choose another path without a word."""
+        if not 0 <= self.flow_label <= 0xFFFFF:
+            raise VerbsError(errno.EINVAL, f"a flow label is from 0 to 1048575, not {self.flow_label}")
+        if not 0 <= self.service_level <= 15:
+            raise VerbsError(errno.EINVAL, f"a service level is from 0 to 15, not {self.service_level}")
 
 
 class Connection(NamedTuple):
@@ -162,13 +179,16 @@ class Device(ABC):
     """One port of an open device. Closing it frees everything that was made from it."""
 
     @abstractmethod
+    def query_device(self) -> DeviceInfo: ...
+
+    @abstractmethod
     def query_port(self) -> PortInfo: ...
 
     @abstractmethod
     def register(self, size: int) -> Memory: ...
 
     @abstractmethod
-    def create_queue_pair(self, transport: str, depth: int, qkey: int = 0) -> QueuePair:
+    def create_queue_pair(self, transport: str, depth: int, qkey: int = 0, pkey_index: int = 0) -> QueuePair:
         """`transport` is rc, uc or ud; `depth` bounds the outstanding sends and, apart, the receives."""
 
     @abstractmethod

@@ -24,7 +24,7 @@ class QueuePair:
 
     def connect(self, connection):
         address = connection.address
-        place = work.Address(packed(address.gid), address.source_gid_index, address.traffic_class)
+        place = work.Address(packed(address.gid), address.source_gid_index, address.traffic_class, address.flow_label)
         self.core.connect(work.Connection(place, *connection[1:]))
 
     def activate(self):
@@ -38,7 +38,14 @@ class QueuePair:
         place = ()
         if request.destination:
             address, qpn, qkey = request.destination
-            place = (packed(address.gid), address.source_gid_index, address.traffic_class, qpn, qkey)
+            place = (
+                packed(address.gid),
+                address.source_gid_index,
+                address.traffic_class,
+                qpn,
+                qkey,
+                address.flow_label,
+            )
         return work.SendRequest(request.id, OPERATIONS.index(request.op), request.memory.lkey, *request[3:10], *place)
 
     def post_receive(self, requests):

@@ -15,6 +15,19 @@ def test_roce_goes_by_gid():
     assert bytes(path.grh.dgid.raw) == ipaddress.ip_address("::ffff:192.0.2.12").packed
 
 
+def test_the_flow_label_and_service_level_reach_the_path():
+    path = _path(Address("fd00::12", flow_label=0xFFFFF, service_level=3), 1, is_roce=True)
+
+    assert (path.grh.flow_label, path.sl) == (0xFFFFF, 3)
+    assert _path(Address(None, lid=7, service_level=15), 1, is_roce=False).sl == 15
+
+
+@pytest.mark.parametrize("field", [{"flow_label": 1 << 20}, {"flow_label": -1}, {"service_level": 16}])
+def test_a_value_too_wide_for_its_field_is_refused(field):
+    with pytest.raises(VerbsError, match="is from 0 to"):
+        _path(Address("fd00::12", **field), 1, is_roce=True)
+
+
 @pytest.mark.parametrize(("gid", "lid", "is_global"), [(None, 7, 0), ("fe80::2", 7, 0), ("ff12:401b::1", 0xC001, 1)])
 def test_infiniband_goes_by_lid_and_only_multicast_has_a_global_route(gid, lid, is_global):
     path = _path(Address(gid, lid=lid), 1, is_roce=False)
