@@ -169,7 +169,7 @@ class Session:
         finally:
             os.close(descriptor)
 
-    def _call_create(self, transport: str, depth: int, qkey: int, pkey_index: int) -> int:
+    def _call_create(self, transport: str, depth: int, qkey: int, pkey_index: int = 0) -> int:
         _whole_numbers(depth, qkey, pkey_index)
         if pkey_index != 0:
             raise refusal(errno.EINVAL, f"the port has no P_Key at index {pkey_index}")

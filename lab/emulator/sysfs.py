@@ -8,15 +8,14 @@ import socket
 from typing import Mapping
 
 from .core.device import Device
-from .core.work import KERNEL_TICK
+from .core.driver import Symlink
 from .errors import EmulatorError
 from .netdev import GID_TABLE_SIZE, Netdev
 from .runtime import RunDirectory, remove_device_folder
 
 _PORT = "ports/1/"
 _LIFESPAN = _PORT + "hw_counters/lifespan"
-_DEFAULT_LIFESPAN_MS, _LONGEST_LIFESPAN_MS = 12, 10000
-_TICK_MS = round(KERNEL_TICK * 1000)
+_DEFAULT_LIFESPAN_MS, _LONGEST_LIFESPAN_MS = 10, 10000
 #: The kernel does not cache `counters/`, so those files are renewed as often as is cheap.
 _PMA_SECONDS = 0.012
 _STATES = {1: "DOWN", 4: "ACTIVE"}
@@ -31,7 +30,6 @@ _FIXED_FILES = {
     _PORT + "rate": "2.5 Gb/sec (1X SDR)",
     _PORT + "sm_lid": "0x0",
     _PORT + "sm_sl": "0",
-    _LIFESPAN: str(_DEFAULT_LIFESPAN_MS),
 }
 
 
@@ -50,11 +48,12 @@ class Tree:
         self._path = os.path.join(root, name)
         self._device, self._netdev = device, netdev
         self._failing_file = _file_that_fails()
-        self._published: dict[str, str | None] = {}
+        self._published: dict[str, str | Symlink | None] = {}
         self._hardware_at = self._pma_at = float("-inf")
         self._hardware_due: float | None = None
         self._pma_due: float | None = None
-        self._lifespan_ms = _DEFAULT_LIFESPAN_MS
+        self._refresh_due: float | None = None
+        self._lifespan_ms = self._in_whole_ticks(_DEFAULT_LIFESPAN_MS)
         self.guid = netdev.state.guid
         if not os.path.isdir(root) or not os.access(root, os.W_OK):
             raise EmulatorError(f"{root} is not a writable folder: mount a tmpfs there, or give another with --sysfs")
@@ -74,9 +73,10 @@ class Tree:
             raise
         self._folder = self._path
 
-    def _identity(self, name: str, run: RunDirectory) -> dict[str, str]:
+    def _identity(self, name: str, run: RunDirectory) -> dict[str, str | Symlink]:
         return {
             **_FIXED_FILES,
+            _LIFESPAN: str(self._lifespan_ms),
             "fw_ver": "",
             "node_desc": f"{socket.gethostname().partition('.')[0]} {name}",
             "node_guid": _grouped(self.guid),
@@ -85,6 +85,7 @@ class Tree:
             "emulator/profile": self._device.profile.name,
             "emulator/socket": run.verbs_socket,
             "emulator/netlink": run.netlink_socket,
+            **self._device.driver.identity_files(self._netdev.state.name),
         }
 
     def publish_link(self) -> None:
@@ -95,11 +96,11 @@ class Tree:
             _PORT + "phys_state": f"{physical}: {_PHYSICAL_STATES[physical]}",
             **self._device.driver.sysfs_files(state.name),
         }
-        for index in range(GID_TABLE_SIZE):
-            gid = self._netdev.gids.get(index)
-            files[f"{_PORT}gid_attrs/ndevs/{index}"] = state.name if gid else None
-            files[f"{_PORT}gid_attrs/types/{index}"] = "RoCE v2" if gid else None
-            files[f"{_PORT}gids/{index}"] = _grouped(gid or bytes(16))
+        for index in range(GID_TABLE_SIZE * len(self._device.profile.gid_types)):
+            gid, kind = self._device.gids.get(index, (bytes(16), None))
+            files[f"{_PORT}gid_attrs/ndevs/{index}"] = state.name if kind else None
+            files[f"{_PORT}gid_attrs/types/{index}"] = kind
+            files[f"{_PORT}gids/{index}"] = _grouped(gid)
         self._write(files)
 
     def publish_counters(self, now: float) -> None:
@@ -109,17 +110,21 @@ class Tree:
     def counters_may_have_moved(self) -> None:
         """Arrange for `renew` to publish once the files have lived their time."""
         if self._hardware_due is None:
-            self._hardware_due = self._hardware_at + max(self._lifespan(), _TICK_MS) / 1000
+            self._hardware_due = self._hardware_at + max(self._lifespan(), self._device.driver.tick_ms) / 1000
         if self._pma_due is None:
             self._pma_due = self._pma_at + _PMA_SECONDS
 
     def renew(self, now: float) -> float | None:
         """Publish what is due, and return when more will be."""
+        if self._refresh_due is not None and now >= self._refresh_due:
+            self._refresh_due = None
+            self.counters_may_have_moved()
         if self._hardware_due is not None and now >= self._hardware_due:
             self._publish_hardware(now)
         if self._pma_due is not None and now >= self._pma_due:
             self._publish_pma(now)
-        return min((due for due in (self._hardware_due, self._pma_due) if due is not None), default=None)
+        deadlines = (self._hardware_due, self._pma_due, self._refresh_due)
+        return min((due for due in deadlines if due is not None), default=None)
 
     def _publish_hardware(self, now: float) -> None:
         values: dict[str, str | None]
@@ -129,25 +134,29 @@ class Tree:
             values = dict.fromkeys(self._device.driver.counter_names)
         self._write({f"{_PORT}hw_counters/{name}": text for name, text in values.items()})
         self._hardware_at, self._hardware_due = now, None
+        self._refresh_due = self._device.driver.next_refresh()
 
     def _publish_pma(self, now: float) -> None:
-        if self._device.profile.pma:
-            counters = self._device.agent.port_counters()
-            self._write({f"{_PORT}counters/{name}": str(value) for name, value in counters.items()})
+        counters = self._device.driver.port_counters()
+        self._write({f"{_PORT}counters/{name}": str(value) for name, value in counters.items()})
         self._pma_at, self._pma_due = now, None
+
+    def _in_whole_ticks(self, milliseconds: int) -> int:
+        tick = self._device.driver.tick_ms
+        return -(-milliseconds // tick) * tick
 
     def _lifespan(self) -> int:
         """Take up a value that someone has written, rounded up to ticks. One that the kernel refuses is undone."""
         with open(os.path.join(self._folder, _LIFESPAN), "rb") as file:
             text = file.read(32).strip()
         if text.isdigit() and int(text) <= _LONGEST_LIFESPAN_MS:
-            self._lifespan_ms = -(-int(text) // _TICK_MS) * _TICK_MS
+            self._lifespan_ms = self._in_whole_ticks(int(text))
         # An empty file is one that is being written.
         if text and text != b"%d" % self._lifespan_ms:
             self._replace(_LIFESPAN, str(self._lifespan_ms))
         return self._lifespan_ms
 
-    def _write(self, files: Mapping[str, str | None]) -> None:
+    def _write(self, files: Mapping[str, str | Symlink | None]) -> None:
         """Bring files up to date. None stands for one whose read fails."""
         for name, text in files.items():
             if name not in self._published:
@@ -157,12 +166,14 @@ class Tree:
             self._replace(name, text)
             self._published[name] = text
 
-    def _replace(self, name: str, text: str | None) -> None:
+    def _replace(self, name: str, text: str | Symlink | None) -> None:
         draft = os.path.join(self._folder, "emulator", ".draft")
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
         if text is None:
             os.symlink(self._failing_file, draft)
+        elif isinstance(text, Symlink):
+            os.symlink(text.target, draft)
         else:
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644 if name == _LIFESPAN else 0o444)
             try:

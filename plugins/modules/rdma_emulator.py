@@ -31,7 +31,7 @@ options:
     default: present
   profile:
     description:
-      - The driver to behave as, one of V(rxe-7.3), V(rxe-6.12), V(rxe-next), V(erdma).
+      - The driver to behave as, one of V(rxe-7.3), V(rxe-6.12), V(rxe-next), V(erdma), V(mlx5), V(bnxt_re), V(irdma).
       - V(rxe-next) has behaviour that no rxe release has.
     type: str
     default: rxe-7.3
@@ -39,7 +39,7 @@ options:
     description: The network interface that carries the device's traffic. By default, that of the default route.
     type: str
   device:
-    description: The device's name. By default V(erdma0) for that profile and V(rxe0) for the others.
+    description: The device's name. By default the driver's own, such as V(rxe0) or V(mlx5_0).
     type: str
   counter_names:
     description: For erdma, whose names the counters have.

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import errno
+import random
 from collections import deque
 from typing import Protocol, Sequence
 
 from ..errors import refusal
 from . import management, opcodes
 from .counters import Counters
-from .driver import Profile
+from .driver import ROCE_V2, Profile
 from .faults import CORRUPT_PAYLOAD
 from .limiter import Gate
 from .multicast import Groups
@@ -59,7 +60,9 @@ class Device:
     def __init__(self, profile: Profile, link: Link) -> None:
         self.profile = profile
         self.link = link
-        self.now = 0.0
+        self._now = 0.0
+        #: For what hardware does unpredictably. It is seeded, so that a test can be repeated.
+        self.dice = random.Random(0)
         #: Rises whenever the device does something of its own accord.
         self.activity = 0
         self.faults: set[str] = set()
@@ -70,6 +73,8 @@ class Device:
         self.queue_pairs: dict[int, QueuePair] = {}
         self.active = False
         self.active_mtu = PATH_MTUS[0]
+        #: The GID table: a GID and its type by index.
+        self.gids: dict[int, tuple[bytes, str]] = {}
         self.addresses: frozenset[bytes] = frozenset()
         self._sources: dict[int, bytes] = {}
         self._administratively_up: bool | None = None
@@ -81,10 +86,25 @@ class Device:
         self._answer_route: Route | None = None
         self.driver = profile.driver(self)
 
+    @property
+    def now(self) -> float:
+        return self._now
+
+    @now.setter
+    def now(self, now: float) -> None:
+        self._now = now
+        self.driver.clock_moved()
+
     # The port
 
     def set_gids(self, gids: dict[int, bytes]) -> None:
-        self._sources = {index: ip_address(gid) for index, gid in gids.items()}
+        """Takes one GID for each address, by its place among the netdev's. Only RoCE v2 entries can send."""
+        types = self.profile.gid_types
+        self.gids = {}
+        for place, gid in gids.items():
+            for index, kind in enumerate(types, place * len(types)):
+                self.gids[index] = (gid, kind)
+        self._sources = {index: ip_address(gid) for index, (gid, kind) in self.gids.items() if kind == ROCE_V2}
         self.addresses = frozenset(self._sources.values())
 
     def source_address(self, gid_index: int) -> bytes | None:
@@ -119,6 +139,8 @@ class Device:
     def create_queue_pair(self, domain: Domain, transport: str, depth: int, qkey: int = 0) -> QueuePair:
         if transport not in opcodes.TRANSPORTS or not 0 < depth <= _MAX_DEPTH:
             raise refusal(errno.EINVAL, f"a queue pair is rc, uc or ud, with a depth from 1 to {_MAX_DEPTH}")
+        if transport == "uc" and self.profile.uc_refusal:
+            raise refusal(self.profile.uc_refusal, "the device has no UC")
         if len(self.queue_pairs) > _LAST_QPN - _FIRST_QPN:
             raise refusal(errno.ENOMEM, "every queue pair number is taken")
         # Numbers go round, so that a late packet does not find a new queue pair under an old number.
@@ -127,6 +149,7 @@ class Device:
             number = number + 1 if number < _LAST_QPN else _FIRST_QPN
         self._last_qpn = number
         self.queue_pairs[number] = QueuePair(self, domain, number, opcodes.TRANSPORTS[transport], depth, qkey)
+        self.driver.queue_pair_created()
         return self.queue_pairs[number]
 
     def destroy_queue_pair(self, queue_pair: QueuePair) -> None:
@@ -190,6 +213,11 @@ class Device:
         if not may_wait or len(self._answers) >= _ANSWER_BATCH:
             self.send_answers()
 
+    def withdraw_answers(self, route: Route) -> None:
+        """Drop the ACKs that wait, because one that covers them is coming."""
+        if route is self._answer_route:
+            self._answers.clear()
+
     def send_answers(self) -> None:
         if self._answers and self._answer_route is not None:
             answers, self._answers = self._answers, []
@@ -205,7 +233,7 @@ class Device:
             taken, error = len(datagrams), 0
         else:
             taken, error = self.link.send(route.destination, datagrams)
-        self.counters.count_sent(taken, sum(map(len, datagrams[:taken])))
+        self.counters.count_sent(route.destination, taken, sum(map(len, datagrams[:taken])))
         # rxe looks for a route before it builds a packet, and counts only what fails later.
         if error and error not in _NO_ROUTE:
             self.counters.values["send_err"] += 1
@@ -237,7 +265,7 @@ class Device:
         size = len(packet.datagram)
         if self.receive_gate.restricted and not self.receive_gate.admits(size, self.now):
             return False
-        self.counters.count_received(size)
+        self.counters.count_received(packet.destination, size)
         if self.profile.congestion and packet.traffic_class & 3 == _CONGESTION_EXPERIENCED:
             self.counters.count_optional("cc_rx_ce_pkts")
             self._notify_congestion(packet)

@@ -10,6 +10,12 @@ from .packets import connected_source_port, datagram_source_port, labelled_sourc
 if TYPE_CHECKING:
     from .device import Device
 
+ROCE_V1, ROCE_V2 = "IB/RoCE v1", "RoCE v2"
+
+
+class Symlink(NamedTuple):
+    target: str
+
 
 class Option(NamedTuple):
     """A setting that one driver has: one of `choices` or, with none, a whole number."""
@@ -32,6 +38,8 @@ class Driver(ABC):
     options: Mapping[str, Option] = {}
     #: In the driver's order, which netlink shows as each counter's index.
     counter_names: tuple[str, ...]
+    #: `lifespan` is a whole number of the ticks of the kernel that the driver was seen on.
+    tick_ms = 4
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -41,8 +49,20 @@ class Driver(ABC):
     def hardware_counters(self) -> dict[str, int]:
         """What `hw_counters/` shows. Raises OSError if the driver's query fails."""
 
+    def port_counters(self) -> dict[str, int]:
+        """What `counters/` shows, if there is such a folder."""
+        return self.device.agent.port_counters() if self.device.profile.pma else {}
+
+    def next_refresh(self) -> float | None:
+        """When `hardware_counters` will show what it does not show yet."""
+        return None
+
+    def identity_files(self, netdev: str) -> dict[str, str | Symlink]:
+        """Files that never change, by their paths in the device's folder. They replace the usual ones."""
+        return {}
+
     def sysfs_files(self, netdev: str) -> dict[str, str]:
-        """The driver's own files, by their paths in the device's folder."""
+        """Files that follow the netdev."""
         return {}
 
     def connected_port(self, qpn: int, remote_qpn: int, flow_label: int) -> int:
@@ -58,8 +78,16 @@ class Driver(ABC):
     def configure(self, settings: Mapping[str, object]) -> None:
         self.settings.update(settings)
 
-    def apply_faults(self) -> None:  # noqa: B027 - most drivers have no fault of their own
+    def apply_faults(self) -> None:
         """Follow a change of the injected faults."""
+        return
+
+    def clock_moved(self) -> None:
+        """Called before anything happens at the device's new time."""
+        return
+
+    def queue_pair_created(self) -> None:
+        return
 
 
 class Profile(NamedTuple):
@@ -69,6 +97,14 @@ class Profile(NamedTuple):
     pma: bool = False
     #: rxe leaves the header of a PMA reply zeroed.
     pma_reply_header: bool = False
+    #: Each address has one entry of each type in the GID table.
+    gid_types: tuple[str, ...] = (ROCE_V2,)
+    #: Bytes counted for each packet beyond its IP datagram.
+    counted_framing: int = 0
+    #: The responder merges ACKs, and volunteers one after a run of packets whose length is drawn from this range.
+    ack_runs: range | None = None
+    #: The errno of making a UC queue pair, on a device that has none.
+    uc_refusal: int | None = None
     atomics: bool = True
     multicast: bool = True
     #: Attaching joins the IP group, and the device itself copies to local members other than the sender.

@@ -101,6 +101,7 @@ class QueuePair:
         self._failed = True
         self.requester.flush()
         self._responder.flush()
+        self.device.counters.failed_receives[work.FLUSHED] += len(self.receives)
         while self.receives:
             self.complete(Completion(self.number, self.receives.popleft().id, True, work.FLUSHED))
 

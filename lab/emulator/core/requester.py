@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 _WINDOW = 129  # rxe pauses when more than 128 PSNs are unacknowledged
 _UNLIMITED_RETRIES = 7
 _OUTSTANDING_FETCHES = 16
+_DONE_COUNTS = {
+    **dict.fromkeys(SENDS, "sends_done"),
+    work.OP_WRITE: "writes_done",
+    work.OP_WRITE_IMM: "writes_done",
+    work.OP_READ: "reads_done",
+}
 _NAK_STATUS = {
     opcodes.NAK_INVALID_REQUEST: work.REMOTE_INVALID_REQUEST,
     opcodes.NAK_ACCESS: work.REMOTE_ACCESS_ERROR,
@@ -61,6 +67,7 @@ class Requester:
         self._unsent.append(message)
 
     def flush(self) -> None:
+        self._device.counters.failed_sends[work.FLUSHED] += len(self)
         for message in (*self._sent, *self._unsent):
             self._qp.complete(Completion(self._qp.number, message.request.id, False, work.FLUSHED))
         self._sent.clear()
@@ -107,12 +114,17 @@ class Requester:
                 window_end = self._unacknowledged + _WINDOW if self._reliable else end
                 end = min(end, window_end, self._next_psn + room - len(packets))
                 packets += self._segmenter.data(route, message, message.buffer, range(self._next_psn, end))
+            if self._next_psn < self._highest_psn:
+                self._count_resent(message, end)
             self._move_on(message, end)
         was_sent = not packets or self._device.transmit(route, packets)
         while was_sent and self._sent and not self._reliable:
             self._retire(work.SUCCESS)
         if not (was_sent and is_valid):
             self._qp.fail()
+
+    def _count_resent(self, message: Message, end: int) -> None:
+        self._counts["resent_packets"] += 1 if message.is_fetch else min(end, self._highest_psn) - self._next_psn
 
     def _send_datagram(self, message: Message) -> bool:
         qp, length = self._qp, message.request.length
@@ -164,6 +176,7 @@ class Requester:
             if psn < message.end_psn:
                 return message if psn >= message.first_psn else None
             if message.is_fetch:
+                self._counts["implied_naks"] += not self._retrying
                 self._retry()
                 return None
             self._acknowledge(message, message.end_psn)
@@ -207,6 +220,7 @@ class Requester:
         elif is_rnr:
             self._wait_for_receiver(syndrome & ~opcodes.SYNDROME_TYPE)
         else:
+            self._counts["sequence_naks"] += 1
             # rxe counts a sequence NAK only if it acknowledges something.
             if psn > self._unacknowledged:
                 self._counts["rcvd_seq_err"] += 1
@@ -219,6 +233,10 @@ class Requester:
         self._fetches -= message.is_fetch
         if request.op in SENDS:
             self._counts["rdma_sends"] += 1
+        if status:
+            self._device.counters.failed_sends[status] += 1
+        elif request.op in _DONE_COUNTS:
+            self._counts[_DONE_COUNTS[request.op]] += 1
         self._qp.complete(Completion(self._qp.number, request.id, False, status, 0 if status else request.length))
 
     # Recovery
@@ -271,6 +289,7 @@ class Requester:
         elif self._deadline is None or now < self._deadline or self._restart_timer or self._paused:
             return False
         else:
+            self._counts["ack_timeouts"] += 1
             self._retrying = False
             self._retry()
         self._restart_timer = True

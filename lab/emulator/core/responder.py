@@ -61,6 +61,8 @@ class Responder:
         self._expected_psn = connection.receive_psn
         self._last_acknowledged = (connection.receive_psn - 1) & PSN_MASK
         self._messages = 0
+        self._ack_runs = queue_pair.device.profile.ack_runs
+        self._run_left = 0  # packets until an ACK is volunteered
         self._gap_reported = False
         self._skipping = False  # the rest of a broken UC message
         self._unfinished: int | None = None  # SEND or WRITE, between a message's first and last packets
@@ -101,7 +103,9 @@ class Responder:
         if psn_distance(packet.psn, self._expected_psn) < 0:
             self._counts["duplicate_request"] += 1
             self._answer_again(packet)
-        elif not self._gap_reported:
+            return False
+        self._counts["early_packets"] += 1
+        if not self._gap_reported:
             self._gap_reported = True
             self._counts["out_of_seq_request"] += 1
             self._answer(opcodes.NAK_SEQUENCE, self._expected_psn)
@@ -154,11 +158,23 @@ class Responder:
         self._unfinished = None if opcode.last else kind
         if opcode.last:
             self._messages += 1
+            self._counts["sends_served" if kind == opcodes.SEND else "writes_served"] += 1
             if kind == opcodes.SEND or opcode.immediate:
                 self._complete(packet, self._target.offset - self._target.start)
-        if packet.ack_request and self._reliable:
+        if not self._reliable:
+            return
+        if self._ack_runs:
+            self._acknowledge_run(packet, self._ack_runs)
+        elif packet.ack_request:
             # The ACKs of short messages go in batches. Any other may be what reopens the peer's window.
             self._answer(opcodes.ACK_UNLIMITED, packet.psn, may_wait=opcode.first)
+
+    def _acknowledge_run(self, packet: Packet, lengths: range) -> None:
+        """One ACK for each run of packets. One that is asked for waits for the turn's end, unless overtaken."""
+        self._run_left = (self._run_left or self._device.dice.choice(lengths)) - 1
+        if packet.ack_request or not self._run_left:
+            self._device.withdraw_answers(self._qp.route)
+            self._answer(opcodes.ACK_UNLIMITED, packet.psn, may_wait=self._run_left > 0)
 
     def _take_send(self, packet: Packet) -> None:
         if packet.opcode.first:
@@ -188,6 +204,7 @@ class Responder:
         data = packet.network_header + packet.payload
         if len(data) <= target.end - target.start:
             target.buffer[target.start : target.start + len(data)] = data
+            self._counts["sends_served"] += 1
             self._complete(packet, len(data), packet.qkey_and_source_qpn[1])
 
     def _take_fetch(self, packet: Packet) -> None:
@@ -195,8 +212,10 @@ class Responder:
             address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
             self._start_reply(self._remote_span(address, key, length), packet.psn, opens=True)
             fetch = _Fetch(packet.psn, packet_count(length, self._mtu), address, key, length)
-        elif packet.opcode.kind == opcodes.ATOMIC:
+            self._counts["reads_served"] += 1
+        elif packet.opcode.kind == opcodes.ATOMIC and self._device.profile.atomics:
             fetch = self._do_atomic(packet)
+            self._counts["atomics_served"] += 1
         else:
             raise _Refused(opcodes.NAK_INVALID_REQUEST)
         self._fetches.append(fetch)
@@ -220,6 +239,7 @@ class Responder:
 
     def _next_receive(self) -> ReceiveRequest:
         if not self._qp.receives:
+            self._counts["no_receive_posted"] += 1
             raise _Refused(self._rnr_syndrome)
         self._holds_receive = True
         return self._qp.receives[0]
@@ -236,6 +256,7 @@ class Responder:
             raise _Refused(opcodes.NAK_INVALID_REQUEST)
         place = self._qp.domain.remote(key, address, length)
         if place is None:
+            self._counts["access_refused"] += 1
             raise _Refused(opcodes.NAK_ACCESS)
         return _Span(*place, length)
 
@@ -257,6 +278,7 @@ class Responder:
             self._counts["send_rnr_err"] += 1
             return
         if self._holds_receive:
+            self._device.counters.failed_receives[_RECEIVE_STATUS[syndrome]] += 1
             qp.complete(Completion(qp.number, qp.receives.popleft().id, True, _RECEIVE_STATUS[syndrome]))
         qp.fail()
 

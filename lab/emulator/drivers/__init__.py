@@ -1,10 +1,13 @@
 """One module for each adapter's manners, and the table of profiles. Nothing outside tests a profile's name."""
 
-from . import erdma, rxe
+from . import bnxt_re, erdma, irdma, mlx5, rxe
 
 _TABLE = (
     *rxe.PROFILES,
     erdma.PROFILE,
+    mlx5.PROFILE,
+    bnxt_re.PROFILE,
+    irdma.PROFILE,
 )
 
 PROFILES = {profile.name: profile for profile in _TABLE}

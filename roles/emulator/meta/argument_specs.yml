@@ -15,13 +15,13 @@ argument_specs:
       rdmacheck_profile:
         description: The driver to behave as. V(rxe-next) has behaviour that no rxe release has.
         type: str
-        choices: [rxe-7.3, rxe-6.12, rxe-next, erdma]
+        choices: [rxe-7.3, rxe-6.12, rxe-next, erdma, mlx5, bnxt_re, irdma]
         default: rxe-7.3
       rdmacheck_interface:
         description: The network interface that carries the device's traffic. By default, that of the default route.
         type: str
       rdmacheck_device:
-        description: The device's name. By default V(erdma0) for that profile and V(rxe0) for the others.
+        description: The device's name. By default the driver's own, such as V(rxe0) or V(mlx5_0).
         type: str
       rdmacheck_erdma_counter_names:
         description: Whose names erdma's counters have.

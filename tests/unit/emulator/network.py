@@ -87,10 +87,13 @@ class Host(Node):
         self.device = Device(PROFILES[profile], self)
         self.device.driver.configure(options)
         self.device.set_link(up=True, carrier=True, mtu=mtu)
-        self.device.set_gids({self.gid_index(ip): packed(self.gid(ip)) for ip in (4, 6)})
+        self.device.set_gids({1: packed(self.gid(4)), 2: packed(self.gid(6))})
         self.domain = work.Domain()
         self.groups = []
         self.send_error = 0
+
+    def gid_index(self, ip=4):
+        return max(index for index, (gid, _) in self.device.gids.items() if gid == packed(self.gid(ip)))
 
     def room(self, destination, size):
         return 1 << 16
@@ -131,7 +134,7 @@ class Host(Node):
 
     def counters(self):
         self.network.run(0)
-        pma = self.device.agent.port_counters() if self.device.profile.pma else {}
+        pma = self.device.driver.port_counters()
         return {**self.device.driver.hardware_counters(), **{f"counters/{name}": value for name, value in pma.items()}}
 
 

@@ -13,13 +13,15 @@ from tests.unit.emulator.traffic import Pair, statuses
 def test_malformed_packets_break_only_the_queue_pair_that_they_reach(profile):
     network = Network(profile, profile)
     source, target = network
+    transports = ("rc", "rc", "rc" if PROFILES[profile].uc_refusal else "uc", "ud")
+    atomic = "fetch_add" if PROFILES[profile].atomics else "write_imm"
     for seed in range(300):
-        pair = Pair(source, target, ("rc", "rc", "uc", "ud")[seed % 4], size=2048, mtu=256)
+        pair = Pair(source, target, transports[seed % 4], size=2048, mtu=256)
         pair.expect(4)
         if seed % 4 == 1:
             # Requests that stay unanswered give false answers something to match.
             network.lose("n2", 1, 0)
-            ops = random.Random(seed).sample(["read", "fetch_add", "send", "write"], 3)
+            ops = random.Random(seed).sample(["read", atomic, "send", "write"], 3)
             pair.receiver.post_send([pair.request(op, memory=pair.remote) for op in ops])
             network.run(0)
         for datagram in malformed(seed, source, target, pair, 40):

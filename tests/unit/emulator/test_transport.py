@@ -29,7 +29,18 @@ def test_the_core_imports_nothing_that_does_io():
                 imported.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.level != 1:
                 imported.add(node.module)
-    assert imported == {"__future__", "abc", "collections", "errno", "errors", "mmap", "struct", "typing", "zlib"}
+    assert imported == {
+        "__future__",
+        "abc",
+        "collections",
+        "errno",
+        "errors",
+        "mmap",
+        "random",
+        "struct",
+        "typing",
+        "zlib",
+    }
 
 
 @pytest.mark.parametrize(("transport", "op"), [("rc", "send"), ("rc", "write"), ("rc", "read"), ("uc", "send")])

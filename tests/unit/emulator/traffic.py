@@ -24,6 +24,7 @@ class Node:
 
     def __init__(self, number):
         self.name = f"n{number}"
+        self.flow_label = 0
         self.ipv4, self.ipv6 = f"192.0.2.1{number}", f"fd00::1{number}"
 
     def gid(self, ip=4):
@@ -33,7 +34,7 @@ class Node:
         return 1 if ip == 4 else 2
 
     def address_of(self, gid):
-        return Address(gid, self.gid_index(4 if gid.startswith("::ffff:") else 6))
+        return Address(gid, self.gid_index(4 if gid.startswith("::ffff:") else 6), flow_label=self.flow_label)
 
 
 def moved(before, after):
