@@ -38,6 +38,13 @@ options:
   interface:
     description: The network interface that carries the device's traffic. By default, that of the default route.
     type: str
+  interfaces:
+    description:
+      - In place of O(interface), up to eight interfaces that each get a device. The devices are numbered in this order,
+        as in V(rxe0) and V(rxe1), and any further ones that the node had are removed.
+      - More than one needs a node without systemd, such as a lab's, and does not go with O(device).
+    type: list
+    elements: str
   device:
     description: The device's name. By default the driver's own, such as V(rxe0) or V(mlx5_0).
     type: str
@@ -79,6 +86,10 @@ EXAMPLES = r"""
     interface: eth1
     rx_pps: 1000
 
+- name: Give each of two rails a device
+  rdmacheck.fabric.rdma_emulator:
+    interfaces: [data0, data1]
+
 - name: Remove the emulator
   rdmacheck.fabric.rdma_emulator:
     state: absent
@@ -97,7 +108,7 @@ kept_by:
   type: str
   sample: systemd
 device:
-  description: The device's name.
+  description: The device's name, or the first one's.
   returned: when O(state=present)
   type: str
   sample: rxe0
@@ -106,6 +117,11 @@ interface:
   returned: when O(state=present)
   type: str
   sample: eth1
+devices:
+  description: The interface of each device.
+  returned: when O(state=present)
+  type: dict
+  sample: {rxe0: data0, rxe1: data1}
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -1,4 +1,4 @@
-"""Bring a node's emulator to the wanted state, and change nothing if it is already there."""
+"""Bring a node's emulated devices to the wanted state, and change nothing that is already there."""
 
 from __future__ import annotations
 
@@ -13,7 +13,17 @@ import zipfile
 from typing import Any
 
 from ..support.emulated import emulator_profile
-from .emulator_service import FOLDER, SYSFS, ZIPAPP, Daemon, choose_keeper, emulator_command, run
+from .emulator_service import (
+    FOLDER,
+    MAX_DEVICES,
+    SYSFS,
+    ZIPAPP,
+    Daemon,
+    as_options,
+    call_daemon,
+    choose_keeper,
+    has_been_started,
+)
 from .link_host import ROCE_PORT, Host
 
 # Also what is safe, unquoted, in a unit file.
@@ -25,6 +35,7 @@ ARGUMENT_SPEC: dict[str, dict[str, Any]] = {
     # Its choices come with the emulator's code.
     "profile": {"type": "str", "default": "rxe-7.3"},
     "interface": {"type": "str"},
+    "interfaces": {"type": "list", "elements": "str"},
     "device": {"type": "str"},
     "counter_names": {"type": "str", "choices": ["upstream", "vendor"], "default": "upstream"},
     "port": {"type": "str", "choices": ["enabled", "disabled"], "default": "enabled"},
@@ -39,9 +50,15 @@ def converge(arguments: dict[str, Any]) -> dict[str, Any]:
     if arguments["state"] == "absent":
         return {"actions": _remove(keeper, check_mode), "kept_by": keeper.name}
     zipapp = base64.b64decode(arguments["zipapp"])
-    settings = _settings(arguments, _describe_profile(zipapp, arguments["profile"]))
-    actions = _install(keeper, settings, zipapp, check_mode)
-    return {"actions": actions, "kept_by": keeper.name, "device": settings["device"], "interface": settings["netdev"]}
+    profile = _describe_profile(zipapp, arguments["profile"])
+    wanted = [_settings(arguments, profile, number, name) for number, name in enumerate(_interfaces(arguments))]
+    return {
+        "actions": _install(keeper, wanted, zipapp, check_mode),
+        "kept_by": keeper.name,
+        "device": wanted[0]["device"],
+        "interface": wanted[0]["netdev"],
+        "devices": {settings["device"]: settings["netdev"] for settings in wanted},
+    }
 
 
 def _describe_profile(zipapp: bytes, name: str) -> dict[str, Any]:
@@ -54,11 +71,24 @@ def _describe_profile(zipapp: bytes, name: str) -> dict[str, Any]:
     return dict(profiles[name])
 
 
-def _settings(arguments: dict[str, Any], profile: dict[str, Any]) -> dict[str, Any]:
+def _interfaces(arguments: dict[str, Any]) -> list[str]:
+    interfaces: list[str] = arguments.get("interfaces") or []
+    if not interfaces:
+        return [arguments["interface"] or _default_interface()]
+    if arguments["interface"]:
+        raise OSError("give rdmacheck_interface or rdmacheck_interfaces, not both")
+    if arguments["device"] and len(interfaces) > 1:
+        raise OSError("rdmacheck_device names one device, and rdmacheck_interfaces asks for several; leave it out")
+    if len(set(interfaces)) < len(interfaces) or len(interfaces) > MAX_DEVICES:
+        raise OSError(f"rdmacheck_interfaces takes up to {MAX_DEVICES} interfaces, each named once")
+    return interfaces
+
+
+def _settings(arguments: dict[str, Any], profile: dict[str, Any], number: int, interface: str) -> dict[str, Any]:
     settings = {
-        "netdev": arguments["interface"] or _default_interface(),
+        "netdev": interface,
         "profile": arguments["profile"],
-        "device": arguments["device"] or f"{profile['device_prefix']}0",
+        "device": arguments["device"] or f"{profile['device_prefix']}{number}",
     }
     for what, name in ("interface", settings["netdev"]), ("device", settings["device"]):
         if not _NAME.fullmatch(name):
@@ -70,30 +100,42 @@ def _settings(arguments: dict[str, Any], profile: dict[str, Any]) -> dict[str, A
     return settings
 
 
-def _install(keeper: Daemon, settings: dict[str, Any], zipapp: bytes, check_mode: bool) -> list[str]:
-    options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    files = {ZIPAPP: zipapp, **keeper.files(options)}
+def _install(keeper: Daemon, wanted: list[dict[str, Any]], zipapp: bytes, check_mode: bool) -> list[str]:
+    files = {ZIPAPP: zipapp, **keeper.files(as_options(wanted[0]))}
     stale = [path for path, content in files.items() if _read(path) != content]
-    status = _status()
-    current = status.get("sha256") == hashlib.sha256(zipapp).hexdigest() and all(
-        status["settings"].get(name) == value for name, value in settings.items()
-    )
-    if current and not stale and keeper.enabled():
+    statuses = _statuses()
+    to_start = list(range(len(wanted)))
+    if not stale and keeper.enabled():
+        to_start = [number for number in to_start if not _is_current(statuses[number], wanted[number], zipapp)]
+    surplus = [number for number in range(len(wanted), MAX_DEVICES) if has_been_started(number)]
+    if not to_start and not surplus:
         return []
-    keeper.preflight()
-    _preflight(settings, status)
+    keeper.preflight(len(wanted))
+    _preflight(wanted, statuses)
     if not check_mode:
-        if status.get("damaged"):
+        if any(status.get("damaged") for status in statuses):
             # Only a sound copy can find and stop a daemon that still runs.
             _write(ZIPAPP, zipapp)
-            status = _status()
+            statuses = _statuses()
         # Python reads a zipapp as it goes, so the old one is stopped before its file is replaced.
-        if status["running"]:
-            keeper.stop()
+        for number in [number for number in to_start if statuses[number]["running"]] + surplus:
+            keeper.stop(number)
         for path in stale:
             _write(path, files[path])
-        keeper.start(options)
-    return [f"write {path}" for path in stale] + ["restart" if status["running"] else "start"]
+        for number in to_start:
+            keeper.start(number, as_options(wanted[number]))
+    actions = [f"write {path}" for path in stale] + [_action("stop", number) for number in surplus]
+    return actions + [_action("restart" if statuses[number]["running"] else "start", number) for number in to_start]
+
+
+def _is_current(status: dict[str, Any], settings: dict[str, Any], zipapp: bytes) -> bool:
+    if status.get("sha256") != hashlib.sha256(zipapp).hexdigest():
+        return False
+    return all(status["settings"].get(name) == value for name, value in settings.items())
+
+
+def _action(verb: str, number: int) -> str:
+    return f"{verb} device {number}" if number else verb
 
 
 def _remove(keeper: Daemon, check_mode: bool) -> list[str]:
@@ -102,37 +144,43 @@ def _remove(keeper: Daemon, check_mode: bool) -> list[str]:
         return []
     if not os.access(os.path.dirname(paths[0]), os.W_OK):
         raise OSError("removing the emulator needs root; use become")
-    running = _status()["running"]
+    running = [number for number, status in enumerate(_statuses()) if status["running"]]
     if not check_mode:
-        if running or keeper.paths:
-            keeper.stop()
+        # A service is stopped even when it is between two attempts to start.
+        for number in [0] if keeper.paths else running:
+            keeper.stop(number)
         for path in paths:
             os.unlink(path)
         with contextlib.suppress(OSError):
             os.rmdir(FOLDER)
         keeper.forget()
-    return ["stop"] * running + [f"remove {path}" for path in paths]
+    return [_action("stop", number) for number in running] + [f"remove {path}" for path in paths]
 
 
-def _status() -> dict[str, Any]:
-    if not os.path.exists(ZIPAPP):
+def _statuses() -> list[dict[str, Any]]:
+    return [_status(number) for number in range(MAX_DEVICES)]
+
+
+def _status(number: int) -> dict[str, Any]:
+    if not os.path.exists(ZIPAPP) or not has_been_started(number):
         return {"running": False}
     try:
-        return dict(json.loads(run(emulator_command("status"))))
+        return dict(json.loads(call_daemon(number, "status")))
     except (OSError, ValueError):
         return {"running": False, "damaged": True}
 
 
-def _preflight(settings: dict[str, Any], status: dict[str, Any]) -> None:
+def _preflight(wanted: list[dict[str, Any]], statuses: list[dict[str, Any]]) -> None:
     host = Host()
     interfaces = sorted(line.partition(":")[0].strip() for line in host.read("proc/net/dev").splitlines()[2:])
-    if settings["netdev"] not in interfaces:
-        raise OSError(f"there is no interface {settings['netdev']}; this host has {', '.join(interfaces)}")
-    if not (status["running"] or status.get("damaged")):
+    for settings in wanted:
+        if settings["netdev"] not in interfaces:
+            raise OSError(f"there is no interface {settings['netdev']}; this host has {', '.join(interfaces)}")
+    if not any(status["running"] or status.get("damaged") for status in statuses):
         _require_free_port(host)
-    device = settings["device"]
-    if os.path.lexists(f"{SYSFS}/{device}") and emulator_profile(device) is None:
-        raise OSError(f"a real device is already called {device}; choose another name in rdmacheck_device")
+    for device in (settings["device"] for settings in wanted):
+        if os.path.lexists(f"{SYSFS}/{device}") and emulator_profile(device) is None:
+            raise OSError(f"a real device is already called {device}; choose another name in rdmacheck_device")
 
 
 def _require_free_port(host: Host) -> None:

@@ -1,18 +1,24 @@
-"""Keep the emulator running: as a systemd service where there is systemd, and else as a plain daemon."""
+"""Keep the emulator running: as a systemd service where there is systemd, and else as a plain daemon.
+
+Each device has a daemon of its own. They are numbered from 0, in the order of their interfaces.
+"""
 
 from __future__ import annotations
 
 import os
 import subprocess
 import sys
+from typing import Mapping
 
 FOLDER = "/var/opt/rdmacheck"
 ZIPAPP = f"{FOLDER}/emulator.pyz"
 SYSFS = "/sys/class/infiniband"
+SERVICE = "rdmacheck-emulator.service"
+SYSTEMD_FOLDER = "/run/systemd/system"
+MAX_DEVICES = 8
 
-_SERVICE = "rdmacheck-emulator.service"
-_UNIT_PATH = f"/etc/systemd/system/{_SERVICE}"
-_ENABLED_PATH = f"/etc/systemd/system/multi-user.target.wants/{_SERVICE}"
+_UNIT_PATH = f"/etc/systemd/system/{SERVICE}"
+_ENABLED_PATH = f"/etc/systemd/system/multi-user.target.wants/{SERVICE}"
 _SYSFS_SCRIPT_PATH = f"{FOLDER}/sysfs.sh"
 _COMMAND_SECONDS = 180
 
@@ -70,6 +76,23 @@ def emulator_command(*arguments: str) -> list[str]:
     return [sys.executable, "-I", "-S", ZIPAPP, *arguments]
 
 
+def run_folder(number: int) -> str:
+    return f"/run/rdmacheck.{number}" if number else "/run/rdmacheck"
+
+
+def has_been_started(number: int) -> bool:
+    """Whether the daemon runs, or has died without tidying up."""
+    return os.path.lexists(f"{run_folder(number)}/verbs.sock")
+
+
+def call_daemon(number: int, *arguments: str) -> str:
+    return run(emulator_command(*arguments, f"--run-dir={run_folder(number)}"))
+
+
+def as_options(settings: Mapping[str, object]) -> list[str]:
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
 class Daemon:
     """For lab nodes and containers, which have no init system and bring their own writable sysfs folder."""
 
@@ -79,18 +102,18 @@ class Daemon:
     def files(self, options: list[str]) -> dict[str, bytes]:
         return {}
 
-    def preflight(self) -> None:
+    def preflight(self, devices: int) -> None:
         if not os.access(SYSFS, os.W_OK) or os.stat(SYSFS).st_dev == os.stat("/sys").st_dev:
             raise OSError(f"{SYSFS} is not writable, and there is no systemd to make it so; mount a tmpfs there")
 
     def enabled(self) -> bool:
         return True
 
-    def start(self, options: list[str]) -> None:
-        run(emulator_command("start", *options))
+    def start(self, number: int, options: list[str]) -> None:
+        call_daemon(number, "start", *options)
 
-    def stop(self) -> None:
-        run(emulator_command("stop"))
+    def stop(self, number: int) -> None:
+        call_daemon(number, "stop")
 
     def forget(self) -> None:
         """Called once the files are gone."""
@@ -104,29 +127,31 @@ class Service(Daemon):
         unit = _UNIT.format(script=_SYSFS_SCRIPT_PATH, command=" ".join(emulator_command("run", *options)))
         return {_UNIT_PATH: unit.encode(), _SYSFS_SCRIPT_PATH: _SYSFS_SCRIPT.encode()}
 
-    def preflight(self) -> None:
+    def preflight(self, devices: int) -> None:
+        if devices > 1:
+            raise OSError("as a systemd service the emulator serves one device; name one interface")
         if os.geteuid() != 0:
             raise OSError("installing the emulator as a service needs root; use become")
 
     def enabled(self) -> bool:
         return os.path.islink(_ENABLED_PATH)
 
-    def start(self, options: list[str]) -> None:
+    def start(self, number: int, options: list[str]) -> None:
         try:
-            run(["systemctl", "enable", "--now", _SERVICE])
+            run(["systemctl", "enable", "--now", SERVICE])
         except OSError as error:
             # Left enabled, it would go on failing every few seconds.
-            run(["systemctl", "disable", "--now", _SERVICE])
-            journal = run(["journalctl", "--unit", _SERVICE, "--lines=8", "--output=cat", "--no-pager"])
-            raise OSError(f"{_SERVICE} did not start: {journal.strip() or error}") from error
+            run(["systemctl", "disable", "--now", SERVICE])
+            journal = run(["journalctl", "--unit", SERVICE, "--lines=8", "--output=cat", "--no-pager"])
+            raise OSError(f"{SERVICE} did not start: {journal.strip() or error}") from error
 
-    def stop(self) -> None:
+    def stop(self, number: int) -> None:
         if os.path.exists(_UNIT_PATH):
-            run(["systemctl", "stop", _SERVICE])
+            run(["systemctl", "stop", SERVICE])
 
     def forget(self) -> None:
         run(["systemctl", "daemon-reload"])
 
 
 def choose_keeper() -> Daemon:
-    return Service() if os.path.isdir("/run/systemd/system") else Daemon()
+    return Service() if os.path.isdir(SYSTEMD_FOLDER) else Daemon()

@@ -20,6 +20,10 @@ argument_specs:
       rdmacheck_interface:
         description: The network interface that carries the device's traffic. By default, that of the default route.
         type: str
+      rdmacheck_interfaces:
+        description: In place of O(rdmacheck_interface), up to eight interfaces that each get a device, numbered from 0.
+        type: list
+        elements: str
       rdmacheck_device:
         description: The device's name. By default the driver's own, such as V(rxe0) or V(mlx5_0).
         type: str

@@ -5,6 +5,7 @@
     state: "{{ rdmacheck_state }}"
     profile: "{{ rdmacheck_profile }}"
     interface: "{{ rdmacheck_interface | default(omit, true) }}"
+    interfaces: "{{ rdmacheck_interfaces | default(omit, true) }}"
     device: "{{ rdmacheck_device | default(omit, true) }}"
     counter_names: "{{ rdmacheck_erdma_counter_names }}"
     port: "{{ rdmacheck_erdma_port }}"
