@@ -13,7 +13,7 @@ from rdmacheck.support.files import write_atomically
 from .backend import Backend
 from .host import find_program
 from .site import INVENTORY, SSH_CONFIG, Site
-from .spec import DATA_INTERFACE
+from .topology import data_interface
 
 # No GSSAPI option may appear here: testinfra's paramiko back end fails on any.
 _SSH_CONFIG = """\
@@ -84,6 +84,12 @@ def _inventory(site: Site, backends: Mapping[str, Backend]) -> dict[str, object]
         "ansible_ssh_timeout": 60,
         # The login has all the privilege that the node offers.
         "ansible_become": False,
-        "rdmacheck_interface": DATA_INTERFACE,
+        **_interface_variables(site.spec.rails),
     }
     return {"all": {"vars": variables, "hosts": hosts}}
+
+
+def _interface_variables(rails: int) -> dict[str, object]:
+    if rails == 1:
+        return {"rdmacheck_interface": data_interface(0)}
+    return {"rdmacheck_interfaces": [data_interface(rail) for rail in range(rails)]}

@@ -6,30 +6,26 @@ with up(LabSpec(Path("lab"), nodes=2, tied=True)) as lab:
 
 from __future__ import annotations
 
-import contextlib
-import difflib
-import fcntl
-import json
-import shlex
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.emulator_service import ZIPAPP
 from rdmacheck.errors import InputError, RdmacheckError
-from rdmacheck.support.files import write_atomically
 
-from . import faults, network, startup
+from . import background, faults, injection, remote, startup
 from .backend import Progress, load_backend
+from .capture import DEFAULT_COUNT, DEFAULT_SECONDS, Capture
 from .fabric import Job
-from .host import find_program
+from .injection import ActiveFault
 from .site import INVENTORY, SSH_CONFIG, Site
-from .spec import DATA_INTERFACE, DEFAULT_DIRECTORY, KERNEL_PROFILE, LabSpec, Node
+from .spec import DEFAULT_DIRECTORY, LabSpec, Node
+from .targets import choose_target
 
-__all__ = ["DEFAULT_DIRECTORY", "Lab", "LabSpec", "Node", "up"]
+__all__ = ["DEFAULT_DIRECTORY", "ActiveFault", "Capture", "Lab", "LabSpec", "Node", "up"]
 
 # Where the emulator role installs it.
-EMULATOR = "/var/opt/rdmacheck/emulator.pyz"
-_SSH_FAILED = 255
+EMULATOR = ZIPAPP
 
 
 def up(spec: LabSpec, progress: Progress = lambda message: None) -> Lab:
@@ -41,6 +37,7 @@ class Lab:
     def __init__(self, site: Site) -> None:
         self._site = site
         self.spec = site.spec
+        self.topology = site.topology
         self.directory = site.directory
         self.inventory = site.directory / INVENTORY
         self.ssh_config = site.directory / SSH_CONFIG
@@ -85,22 +82,14 @@ class Lab:
     def ssh_command(self, node: str, *options: str) -> list[str]:
         """Append a shell command, or nothing for a login."""
         self._require_running()
-        return [find_program("ssh"), "-F", str(self.ssh_config), *options, "--", self.node(node).name]
+        return remote.ssh_command(self._site, self.node(node).name, *options)
 
     def run(
         self, node: str, argv: Sequence[str] | str, *, input: str = "", timeout: float = 120, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
         """Run a program on a node; a string is a shell command. With `check`, a failure raises RdmacheckError."""
-        command = argv if isinstance(argv, str) else shlex.join(map(str, argv))
-        ssh = [*self.ssh_command(node), command]
-        try:
-            done = subprocess.run(ssh, input=input, capture_output=True, text=True, errors="replace", timeout=timeout)
-        except subprocess.TimeoutExpired as error:
-            raise RdmacheckError(f"{node}: `{command[:200]}` did not end within {timeout:g} s") from error
-        if check and done.returncode != 0:
-            complaint = done.stderr.strip() or done.stdout.strip()
-            raise RdmacheckError(f"{node}: `{command[:200]}` ended with status {done.returncode}: {complaint}")
-        return done
+        self._require_running()
+        return remote.run(self._site, self.node(node).name, argv, input=input, timeout=timeout, check=check)
 
     def run_in_fabric(
         self, argv: Sequence[str | Path], *, input: str = "", timeout: float = 120, check: bool = True
@@ -119,101 +108,70 @@ class Lab:
         return load_backend(self.spec.backend).kernel_complaints(self._site, logged)
 
     def faults(self) -> list[tuple[str, str]]:
-        """The active faults as (name, node), oldest first."""
-        try:
-            return [(name, node) for name, node in json.loads(self._fault_list.read_text())]
-        except FileNotFoundError:
-            return []
+        """The active faults as (name, where), oldest first: at `node2`, `node2/data1`, `leaf1` or `leaf1,spine2`."""
+        return _named(self.active_faults())
 
-    def fault(self, name: str, node: str) -> None:
-        """Break a node until `heal`. Repeating an active fault changes nothing."""
-        target = self.node(node)
-        self._check_fault(name, target)
-        with self._changing_faults():
-            active = self.faults()
-            if (name, node) in active:
-                return
-            if faults.FAULTS[name].place != "fabric" and ("host-down", node) in active:
-                raise InputError(f"{name} is set on the node itself, and {node} is down; heal it first")
-            # Recorded first, so that `heal` also undoes a fault that was interrupted.
-            self._record_faults([*active, (name, node)])
-            try:
-                self._apply(name, target)
-            except RdmacheckError:
-                self._record_faults(active)
-                raise
+    def active_faults(self) -> list[ActiveFault]:
+        """The same, each with its port, switch or link."""
+        return injection.active_faults(self._site)
+
+    def fault(
+        self,
+        name: str,
+        node: str | None = None,
+        *,
+        rail: int | None = None,
+        switch: str | None = None,
+        link: str | Sequence[str] | None = None,
+    ) -> ActiveFault:
+        """Break a node's port (by default on rail 0), a switch or a link until `heal`. Repeating changes nothing."""
+        target = choose_target(self.topology, node, rail, switch, link)
+        faults.check(name, target, self._site.nodes, self.spec.mtu)
+        if name == "host-down" and rail is not None:
+            raise InputError("host-down takes the whole node, so it has no --rail; link-down takes one port")
+        self._require_running()
+        injection.inject(self._site, name, target)
+        return ActiveFault(name, target)
 
     def heal(self) -> list[tuple[str, str]]:
         """Undo every fault, and return those that were active."""
-        with self._changing_faults():
-            active = self.faults()
-            places = {(faults.FAULTS[name].place, node) for name, node in active}
-            if any(place == "fabric" for place, _ in places):
-                self._nft(faults.clearing_rules())
-                self._site.fabric.cut_off([])
-            for place, node in sorted(places):
-                if place == "interface":
-                    lines = network.data_interface(self.node(node), self._site.nodes, self.spec.mtu)
-                    self.run(node, ["ip", "-batch", "-"], input=network.batch(lines))
-                    self._wait_for_carrier(node)
-                elif place == "emulator":
-                    # An emulator that has stopped since has no fault left to heal.
-                    self._emulator(node, "heal")
-            self._record_faults([])
-        return active
-
-    def _check_fault(self, name: str, node: Node) -> None:
-        if name not in faults.FAULTS:
-            near = difflib.get_close_matches(name, faults.FAULTS, 1)
-            hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(faults.FAULTS)}"
-            raise InputError(f"unknown fault {name!r}; {hint}")
-        if faults.FAULTS[name].place == "emulator" and node.profile == KERNEL_PROFILE:
-            raise InputError(f"{name} needs an emulated device, and {node.name} runs the kernel's driver")
-        if name == "mtu-mismatch" and self.spec.mtu <= faults.MISMATCHED_MTU:
-            raise InputError(f"mtu-mismatch needs a lab whose MTU is above {faults.MISMATCHED_MTU}")
-
-    def _apply(self, name: str, node: Node) -> None:
-        place = faults.FAULTS[name].place
-        if place == "fabric":
-            self._nft(faults.fabric_rules(name, node))
-            self._site.fabric.cut_off([host for fault, host in self.faults() if fault == "host-down"])
-        elif place == "interface":
-            change = ["down"] if name == "link-down" else ["mtu", str(faults.MISMATCHED_MTU)]
-            self.run(node.name, ["ip", "link", "set", DATA_INTERFACE, *change])
-        elif (done := self._emulator(node.name, "inject", name)).returncode != 0:
-            reason = "it has no emulator; provision it first" if EMULATOR in done.stderr else done.stderr.strip()
-            raise InputError(f"cannot inject {name} on {node.name}: {reason}")
-
-    def _wait_for_carrier(self, node: str) -> None:
-        # The kernel takes up to a second to tell the bridge, and until then frames are lost.
-        up = f"grep -qx up /sys/class/net/{DATA_INTERFACE}/operstate"
-        self.run(node, f"for i in $(seq 600); do {up} && exit; sleep 0.05; done; exit 1")
-        forwarding = f"bridge link show dev {self.node(node).data_port} | grep -q 'state forwarding'"
-        self.run_in_fabric(["sh", "-c", f"until {forwarding}; do sleep 0.05; done"], timeout=30)
-
-    def _emulator(self, node: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-        done = self.run(node, ["python3", EMULATOR, *arguments], check=False)
-        if done.returncode == _SSH_FAILED:
-            raise RdmacheckError(f"{node} cannot be reached: {done.stderr.strip()}")
-        return done
-
-    def _nft(self, script: str) -> None:
-        self.run_in_fabric([find_program("nft"), "-f", "-"], input=script)
-
-    @property
-    def _fault_list(self) -> Path:
-        return self._site.runtime / "faults.json"
-
-    def _record_faults(self, active: list[tuple[str, str]]) -> None:
-        write_atomically(self._fault_list, json.dumps(active), durable=False)
-
-    @contextlib.contextmanager
-    def _changing_faults(self) -> Iterator[None]:
         self._require_running()
-        with (self._site.runtime / "faults.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+        return _named(injection.heal(self._site))
+
+    def capture(
+        self,
+        path: Path | str,
+        node: str | None = None,
+        *,
+        rail: int | None = None,
+        link: str | Sequence[str] | None = None,
+        count: int = DEFAULT_COUNT,
+        seconds: float = DEFAULT_SECONDS,
+    ) -> Capture:
+        """Start writing the frames on a node's port or a link to a pcap file, until the first of the two limits."""
+        if (node is None) == (link is None):
+            raise InputError("give exactly one of --node and --link")
+        target = choose_target(self.topology, node, rail, link=link)
+        self._require_running()
+        return Capture(self._site, target, Path(path), count, seconds)
+
+    def start_background(self, rate: int = background.DEFAULT_RATE, seconds: int = background.DEFAULT_SECONDS) -> None:
+        """Have every port write `rate` bytes a second to a peer, in place of any such traffic that runs already."""
+        self._require_running()
+        background.start(self._site, rate, seconds)
+
+    def stop_background(self) -> None:
+        self._require_running()
+        background.stop(self._site)
+
+    def background_rate(self) -> int | None:
+        """The bytes a second that each port writes, or None if there is no background traffic."""
+        return background.current_rate(self._site)
 
     def _require_running(self) -> None:
         if not self.running():
             raise RdmacheckError(f"the lab in {self.directory} is not running; `rdmacheck lab up` starts it again")
+
+
+def _named(active: Sequence[ActiveFault]) -> list[tuple[str, str]]:
+    return [(fault.name, fault.target.name) for fault in active]

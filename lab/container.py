@@ -16,7 +16,7 @@ from rdmacheck.errors import RdmacheckError
 from .backend import Backend, Progress
 from .container_image import LIMITS, Engine, node_image
 from .fabric import Job
-from .namespace import machine_command, wiring
+from .namespace import wiring
 from .site import Site
 from .spec import LabSpec, Node
 
@@ -44,7 +44,7 @@ class ContainerBackend(Backend):
         for node, pid in zip(nodes, pids, strict=True):
             try:
                 with open(f"/proc/{pid}/ns/net", "rb") as network:
-                    site.fabric.run(machine_command(site, node, "wire", wiring(site, node)), input=network)
+                    site.fabric.run(site.machine_command(node.name, "wire", wiring(site, node)), input=network)
             except OSError as error:
                 raise RdmacheckError(f"{node.name}: its container has ended, or runs on another machine") from error
         return {}

@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .spec import Node
+from rdmacheck.errors import InputError
+
+from .spec import KERNEL_PROFILE, Node
+from .topology import Port, Target
 
 LOSS_ONE_IN = 50
 MISMATCHED_MTU = 1500
 
+Place = Literal["fabric", "cables", "interface", "device", "emulator"]
+
 
 @dataclass(frozen=True)
 class Fault:
-    place: Literal["fabric", "interface", "emulator"]
+    place: Place
     effect: str
+    # What the same name means on a link or a switch, if anything.
+    between_switches: Fault | None = None
 
 
 FAULTS = {
-    "blocked-port": Fault("fabric", "all UDP 4791 to the node is dropped"),
-    "loss": Fault("fabric", f"one in {LOSS_ONE_IN} unicast RoCE packets to the node is dropped"),
+    "blocked-port": Fault(
+        "fabric",
+        "all UDP 4791 to the node is dropped",
+        Fault("fabric", "all UDP 4791 that crosses it is dropped"),
+    ),
+    "loss": Fault(
+        "fabric",
+        f"one in {LOSS_ONE_IN} unicast RoCE packets to the node is dropped",
+        Fault("fabric", f"one in {LOSS_ONE_IN} unicast RoCE packets that cross it is dropped"),
+    ),
     "multicast-drop": Fault("fabric", "RoCE multicast to the node is dropped"),
     "multicast-duplicate": Fault("fabric", "RoCE multicast to the node arrives twice"),
     "host-down": Fault("fabric", "the node cannot be reached at all"),
-    "mtu-mismatch": Fault("interface", f"the node's data interface has MTU {MISMATCHED_MTU}"),
-    "link-down": Fault("interface", "the node's data interface is down"),
+    "mtu-mismatch": Fault(
+        "interface",
+        f"the node's data interface has MTU {MISMATCHED_MTU}",
+        Fault("fabric", f"packets of more than {MISMATCHED_MTU} bytes that cross it are dropped"),
+    ),
+    "link-down": Fault(
+        "interface",
+        "the node's data interface is down",
+        Fault("cables", "it has no carrier, and routes avoid it"),
+    ),
+    "device-missing": Fault("device", "the RDMA device is gone, and its interface stays up"),
     "counter-skew": Fault("emulator", "traffic is sound and the byte counters are wrong"),
     "packet-skew": Fault("emulator", "traffic is sound and the packet counters are wrong"),
     "pma-skew": Fault("emulator", "PMA disagrees with hw_counters"),
@@ -42,26 +67,64 @@ _GROUP_BIT = "ether daddr & 01:00:00:00:00:00"
 _UNICAST = f"{_GROUP_BIT} == 00:00:00:00:00:00"
 _MULTICAST = f"{_GROUP_BIT} == 01:00:00:00:00:00"
 _COPY_MARK = 4791
+_DROPPED = {
+    "blocked-port": _ROCE,
+    # The last of every fifty, so that any fifty packets in a row lose exactly one.
+    "loss": f"{_UNICAST} {_ROCE} numgen inc mod {LOSS_ONE_IN} == {LOSS_ONE_IN - 1}",
+    "multicast-drop": f"{_MULTICAST} {_ROCE}",
+    # Silently, as a port does with a frame that is too long. ICMP would teach nodes an MTU that outlasts the fault.
+    "mtu-mismatch": f"meta length > {MISMATCHED_MTU}",
+}
 
 
-def fabric_rules(name: str, node: Node) -> str:
+def fault_on(name: str, target: Target) -> Fault:
+    """What `name` means on this kind of target. Raises InputError if it means nothing."""
+    if name not in FAULTS:
+        near = difflib.get_close_matches(name, FAULTS, 1)
+        hint = f"did you mean {near[0]}?" if near else f"choose from {', '.join(FAULTS)}"
+        raise InputError(f"unknown fault {name!r}; {hint}")
+    fault = FAULTS[name]
+    if isinstance(target, Port):
+        return fault
+    if fault.between_switches is None:
+        suitable = ", ".join(other for other in FAULTS if FAULTS[other].between_switches)
+        raise InputError(f"{name} is a fault of a node; a switch or a link can have {suitable}")
+    return fault.between_switches
+
+
+def check(name: str, target: Target, nodes: Sequence[Node], mtu: int) -> None:
+    """Raises InputError if this lab cannot have the fault there."""
+    needs_emulator = fault_on(name, target).place in ("device", "emulator")
+    if needs_emulator and isinstance(target, Port) and _owner(target, nodes).profile == KERNEL_PROFILE:
+        raise InputError(f"{name} needs an emulated device, and {target.node} runs the kernel's driver")
+    if name == "mtu-mismatch" and mtu <= MISMATCHED_MTU:
+        raise InputError(f"mtu-mismatch needs a lab whose MTU is above {MISMATCHED_MTU}")
+
+
+def fabric_rules(name: str, target: Target, nodes: Sequence[Node]) -> str:
     """An nft script that adds the fault. It leaves other faults, and their place in the count of packets, alone."""
-    port = node.data_port
     if name == "multicast-duplicate":
-        return _duplicate(port)
-    rules = {
-        "blocked-port": [f"oifname {port} {_ROCE} drop"],
-        # The last of every fifty, so that any fifty packets in a row lose exactly one.
-        "loss": [f"oifname {port} {_UNICAST} {_ROCE} numgen inc mod {LOSS_ONE_IN} == {LOSS_ONE_IN - 1} drop"],
-        "multicast-drop": [f"oifname {port} {_MULTICAST} {_ROCE} drop"],
-        "host-down": [f"{side} {{ {port}, {node.management_port} }} drop" for side in ("iifname", "oifname")],
-    }[name]
+        return "".join(map(_duplicate, target.exits))
+    if name == "host-down" and isinstance(target, Port):
+        return _isolate(_owner(target, nodes))
+    # A rule for each exit, so that each counts its own packets.
+    rules = [f'oifname "{port}" {_DROPPED[name]} drop' for port in target.exits]
     return _table("bridge", "forward", "hook forward", rules)
 
 
 def clearing_rules() -> str:
     # Adding first makes deleting safe.
     return "".join(f"{verb} table {family} {_TABLE}\n" for family in ("bridge", "netdev") for verb in ("add", "delete"))
+
+
+def _owner(port: Port, nodes: Sequence[Node]) -> Node:
+    return nodes[port.node_number - 1]
+
+
+def _isolate(node: Node) -> str:
+    ports = ", ".join([node.management_port, *(port.end.bridge_port for port in node.ports)])
+    rules = [f"{side} {{ {ports} }} drop" for side in ("iifname", "oifname")]
+    return _table("bridge", "forward", "hook forward", rules)
 
 
 def _duplicate(port: str) -> str:

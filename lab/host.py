@@ -15,6 +15,7 @@ _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _PACKAGES = {
     "ip": "iproute2",
     "nft": "nftables",
+    "nsenter": "util-linux",
     "python3": "python3",
     "setpriv": "util-linux",
     "setsid": "util-linux",

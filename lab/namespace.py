@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from .backend import Backend, Progress
 from .fabric import Job
 from .host import find_program
 from .site import Site
-from .spec import DATA_INTERFACE, MANAGEMENT_INTERFACE, LabSpec, Node
+from .spec import MANAGEMENT_INTERFACE, LabSpec, Node
 
 _HOME = "/run/home"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -39,7 +38,7 @@ class NamespaceBackend(Backend):
         for node in nodes:
             config = {**wiring(site, node), **_system(site, node, accounts)}
             jobs[node.name] = site.fabric.spawn(
-                [*unshare, *machine_command(site, node, "boot", config)], site.log(node)
+                [*unshare, *site.machine_command(node.name, "boot", config)], site.log(node)
             )
         return jobs
 
@@ -58,23 +57,15 @@ class NamespaceBackend(Backend):
 def wiring(site: Site, node: Node) -> dict[str, Any]:
     """How to connect a network namespace to the bridges."""
     mtu = site.spec.mtu
-    ends = (
-        (node.management_port, MANAGEMENT_INTERFACE, node.management_mac),
-        (node.data_port, DATA_INTERFACE, node.data_mac),
-    )
-    cables = [f"link add {port} type veth peer name {name} address {mac} netns NAMESPACE" for port, name, mac in ends]
-    interfaces = network.data_interface(node, site.nodes, mtu) + network.management_interface(node, site.nodes)
+    cables = [network.cable(node.management_port, MANAGEMENT_INTERFACE, node.management_mac)]
+    cables += [network.cable(port.end.bridge_port, port.end.interface, port.end.mac) for port in node.ports]
+    interfaces = network.data_interfaces(node, mtu) + network.management_interface(node, site.nodes)
     return {
         "cables": network.batch(cables + network.plug(node, mtu)),
-        "sysctls": network.NODE_SYSCTLS,
+        "sysctls": network.node_sysctls(node),
         "interfaces": network.batch(interfaces),
+        "rules": network.routing_rules(node),
     }
-
-
-def machine_command(site: Site, node: Node, mode: str, config: dict[str, Any]) -> list[str]:
-    path = site.runtime / f"{node.name}.json"
-    path.write_text(json.dumps(config))
-    return [find_program("python3"), "-IS", str(site.script("machine.py")), mode, str(path)]
 
 
 def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:

@@ -15,12 +15,15 @@ import secrets
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from rdmacheck.errors import InputError
 from rdmacheck.support.files import read_text, write_atomically
 
 from .fabric import Fabric
+from .host import find_program
 from .spec import LabSpec, Node, plan_nodes
+from .topology import Topology
 
 RECORD = "lab.json"
 INVENTORY = "inventory.yml"
@@ -73,6 +76,10 @@ class Site:
         return site
 
     @property
+    def topology(self) -> Topology:
+        return self.nodes[0].topology
+
+    @property
     def record(self) -> Path:
         return self.directory / RECORD
 
@@ -108,6 +115,12 @@ class Site:
         if not copy.exists():
             shutil.copyfile(Path(__file__).with_name("inside") / name, copy)
         return copy
+
+    def machine_command(self, name: str, mode: str, config: dict[str, Any]) -> list[str]:
+        """The command that makes the node or switch `name`, in the fabric."""
+        path = self.runtime / f"{name}.json"
+        path.write_text(json.dumps(config))
+        return [find_program("python3"), "-IS", str(self.script("machine.py")), mode, str(path)]
 
     def node_files(self, node: Node) -> dict[str, str]:
         """What makes a machine this node, by file name."""

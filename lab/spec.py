@@ -8,9 +8,11 @@ from pathlib import Path
 from rdmacheck.errors import InputError
 
 from .emulator.drivers import DEFAULT_PROFILE, PROFILES
+from .topology import Port, Topology, data_interface
 
 DEFAULT_DIRECTORY = Path(".rdmacheck/lab")
 BACKENDS = ("namespace", "container", "vm")
+_BACKENDS_WITH_RAILS = ("namespace", "container")
 KERNEL_PROFILE = "kernel"
 EMULATOR_PROFILES = tuple(PROFILES)
 ACCELERATORS = ("kvm", "tcg")
@@ -20,11 +22,12 @@ MIN_MTU, MAX_MTU = 1280, 9216
 
 # Inside a node.
 MANAGEMENT_INTERFACE = "mgmt0"
-DATA_INTERFACE = "data0"
+DATA_INTERFACE = data_interface(0)
 # Inside the fabric.
 MANAGEMENT_BRIDGE = "mgmt"
-DATA_BRIDGE = "data"
 FABRIC_ADDRESS = "10.77.0.254"
+
+_ONE_BRIDGE = Topology(MAX_NODES)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,15 @@ class LabSpec:
     profiles: dict[str, str] | None = None
     # The lab ends when the process that brought it up does, however that ends.
     tied: bool = False
+    # The ports of each node.
+    rails: int = 1
+    # Routers: `leaves` on each rail, and `spines` that join them all. Without them a rail is one bridge.
+    leaves: int = 0
+    spines: int = 0
+
+    @property
+    def topology(self) -> Topology:
+        return Topology(self.nodes + self.emulated_nodes, self.rails, self.leaves, self.spines)
 
 
 @dataclass(frozen=True)
@@ -50,6 +62,12 @@ class Node:
     number: int
     backend: str
     profile: str
+    topology: Topology = _ONE_BRIDGE
+
+    @property
+    def ports(self) -> list[Port]:
+        """By rail. The properties that begin with `data_` describe the first."""
+        return self.topology.ports_of(self.number)
 
     @property
     def name(self) -> str:
@@ -61,11 +79,11 @@ class Node:
 
     @property
     def data_address(self) -> str:
-        return f"10.77.1.{self.number}"
+        return self.ports[0].end.address
 
     @property
     def data_address6(self) -> str:
-        return f"fd77:1::{self.number}"
+        return self.ports[0].end.address6
 
     @property
     def management_mac(self) -> str:
@@ -73,7 +91,7 @@ class Node:
 
     @property
     def data_mac(self) -> str:
-        return f"02:77:00:00:01:{self.number:02x}"
+        return self.ports[0].end.mac
 
     @property
     def management_port(self) -> str:
@@ -83,7 +101,7 @@ class Node:
     @property
     def data_port(self) -> str:
         """The node's port on the data bridge."""
-        return f"d{self.number}"
+        return self.ports[0].end.bridge_port
 
 
 def plan_nodes(spec: LabSpec) -> list[Node]:
@@ -91,6 +109,7 @@ def plan_nodes(spec: LabSpec) -> list[Node]:
     _check(spec)
     backends = [spec.backend] * spec.nodes + ["namespace"] * spec.emulated_nodes
     exceptions = dict(spec.profiles or {})
+    topology = spec.topology
     nodes = []
     for number, backend in enumerate(backends, 1):
         profile = spec.profile or KERNEL_PROFILE
@@ -100,7 +119,7 @@ def plan_nodes(spec: LabSpec) -> list[Node]:
         _check_choice("profile", profile, (*EMULATOR_PROFILES, KERNEL_PROFILE))
         if profile == KERNEL_PROFILE and backend != "vm":
             raise InputError(f"the profile 'kernel' needs --backend vm: {backend} nodes share this machine's kernel")
-        nodes.append(Node(number, backend, profile))
+        nodes.append(Node(number, backend, profile, topology))
     if exceptions:
         raise InputError(f"a profile is given for {', '.join(exceptions)}, but the nodes end at {nodes[-1].name}")
     return nodes
@@ -117,6 +136,9 @@ def _check(spec: LabSpec) -> None:
     for option, value in ("kernel", spec.kernel), ("accel", spec.accel), ("emulated-nodes", spec.emulated_nodes):
         if value and spec.backend != "vm":
             raise InputError(f"--{option} needs --backend vm")
+    spec.topology.check()
+    if not spec.topology.is_plain and spec.backend not in _BACKENDS_WITH_RAILS:
+        raise InputError(f"--rails, --leaves and --spines need --backend {' or '.join(_BACKENDS_WITH_RAILS)}")
 
 
 def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.support.text import counted
 
-from . import access, host, network
+from . import access, host, network, switches
 from .backend import Backend, Progress, load_backend
 from .fabric import Job
 from .site import Site
@@ -29,6 +29,7 @@ _ties: dict[str, socket.socket] = {}
 def start(spec: LabSpec, progress: Progress) -> Site:
     backends = {node.backend: load_backend(node.backend) for node in plan_nodes(spec)}
     host.require_linux()
+    switches.check_host(spec.topology)
     with _claimed(Path(spec.directory)):
         _clear_remains(Path(spec.directory))
         for backend in backends.values():
@@ -86,12 +87,15 @@ def _clear_remains(directory: Path) -> None:
 def _build(site: Site, launcher: list[str], backends: Mapping[str, Backend], progress: Progress) -> None:
     progress(f"Start {counted(len(site.nodes), 'node')} ({', '.join(backends)})")
     _start_fabric(site, launcher)
+    switches.start(site)
     access.make_keys(site)
     jobs: dict[str, Job] = {}
     for name, backend in backends.items():
         jobs |= backend.start(site, [node for node in site.nodes if node.backend == name], progress)
     seconds = max(backend.boot_seconds for backend in backends.values())
     _wait_for_nodes(site, jobs, seconds)
+    if not site.topology.is_plain:
+        switches.wait_for_bridge_ports(site, site.topology.bridge_ports)
     access.write_access_files(site, backends)
     if not site.spec.tied:
         site.fabric.release()
@@ -106,7 +110,7 @@ def _start_fabric(site: Site, launcher: list[str]) -> None:
         launch = subprocess.run(command, cwd="/", stdin=subprocess.DEVNULL, stdout=log, stderr=log, timeout=300)
     site.fabric.wait_until_running(site.fabric_log, 60 if launch.returncode == 0 else 0)
     _ties[site.identity] = site.fabric.hold()
-    site.fabric.ip(network.bridges(site.nodes, site.spec.mtu))
+    site.fabric.ip(network.bridges(site.nodes, site.topology, site.spec.mtu))
 
 
 def _wait_for_nodes(site: Site, jobs: Mapping[str, Job], seconds: float) -> None:

@@ -1,1 +1,1 @@
-"""Scripts that a lab runs with the system's Python. Each stands alone and uses the standard library only."""
+"""Scripts that a lab runs with the system's Python. They need no package but the standard library on the machine."""

@@ -1,7 +1,8 @@
-"""Make a node. Runs in the fabric.
+"""Make a node or a switch. Runs in the fabric.
 
 machine.py boot CONFIG    as process 1 of new mount, PID, UTS and IPC namespaces: become a whole node
 machine.py wire CONFIG    connect the network namespace that is open on standard input
+machine.py switch CONFIG  make and connect a network namespace, and stay to keep it alive
 """
 
 from __future__ import annotations
@@ -74,6 +75,16 @@ def _wire(config: dict[str, Any], node_network: int) -> None:
     for name, value in config["sysctls"].items():
         _write(f"/proc/sys/{name}", value)
     subprocess.run(["ip", "-batch", "-"], input=config["interfaces"], text=True, check=True)
+    for family, rules in config["rules"].items():
+        subprocess.run(["ip", family, "-batch", "-"], input=rules, text=True, check=True)
+
+
+def _make_network(config: dict[str, Any]) -> None:
+    fabric_network = _open_own_network()
+    _check(_libc.unshare(_CLONE_NEWNET), "make a network namespace")
+    new_network = _open_own_network()
+    _enter_network(fabric_network)
+    _wire(config, new_network)
 
 
 def _mount_dev() -> None:
@@ -138,11 +149,7 @@ def _drop_capabilities() -> None:
 
 def _boot(config: dict[str, Any]) -> None:
     _mount("proc", "/proc", "proc", _MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
-    fabric_network = _open_own_network()
-    _check(_libc.unshare(_CLONE_NEWNET), "make a network namespace")
-    node_network = _open_own_network()
-    _enter_network(fabric_network)
-    _wire(config, node_network)
+    _make_network(config)
     socket.sethostname(config["name"])
     _make_read_only("/", _AT_RECURSIVE)
     _tmpfs("/run")
@@ -158,11 +165,20 @@ def _boot(config: dict[str, Any]) -> None:
     os.execve(config["command"][0], config["command"], {})
 
 
+def _be_switch(config: dict[str, Any]) -> None:
+    _make_network(config)
+    # A mount would keep the namespace too, but every node would find it in its own table of mounts.
+    os.symlink(f"/proc/{os.getpid()}/ns/net", config["handle"])
+    os.execvp("sleep", ["sleep", "infinity"])
+
+
 def _main(mode: str, config_path: str) -> None:
     with open(config_path, encoding="utf-8") as file:
         config = json.load(file)
     if mode == "boot":
         _boot(config)
+    elif mode == "switch":
+        _be_switch(config)
     else:
         _wire(config, os.dup(0))
 

@@ -77,13 +77,13 @@ def _overlay(node: Node, node_files: Mapping[str, str]) -> dict[str, Entry]:
 
 
 def _network_script(node: Node, nodes: Sequence[Node], mtu: int) -> str:
-    links = network.management_interface(node, nodes) + network.data_interface(node, nodes, mtu)
+    links = network.management_interface(node, nodes) + network.data_interfaces(node, mtu)
     return network.batch(
         [
             # The kernel numbers the interfaces in the order in which QEMU was given them.
             f"ip link set eth0 name {MANAGEMENT_INTERFACE}",
             f"ip link set eth1 name {DATA_INTERFACE}",
-            *(f"echo {value} > /proc/sys/{name}" for name, value in network.NODE_SYSCTLS.items()),
+            *(f"echo {value} > /proc/sys/{name}" for name, value in network.node_sysctls(node).items()),
             "chroot /root /bin/ip -batch - <<END",
             *links,
             "END",

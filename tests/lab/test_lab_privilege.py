@@ -63,6 +63,26 @@ def test_an_ordinary_user_runs_provisions_and_breaks_a_lab(as_nobody):
     assert as_nobody("lab", "down").stdout == "The lab is down.\n"
 
 
+@needs_root
+def test_an_ordinary_user_runs_a_routed_lab(as_nobody):
+    started = as_nobody("lab", "up", "--nodes", "2", "--rails", "2", "--leaves", "2", "--spines", "2")
+    if "keeps user namespaces from ordinary users" in started.stderr:
+        pytest.skip("this machine needs sudo for a lab, and `nobody` has none")
+    assert started.returncode == 0, started.stderr
+    for command in (
+        "provision -i .rdmacheck/lab/inventory.yml",
+        "lab fault link-down --switch spine1",
+        "lab fault loss --link leaf1,spine2",
+        "lab background start --seconds 120",
+    ):
+        done = as_nobody(*command.split())
+        assert done.returncode == 0, done.stdout + done.stderr
+    captured = as_nobody("lab", "capture", "--link", "leaf3,spine2", "--count", "40", "-o", "link.pcap")
+    assert captured.stdout == "Wrote 40 frames to link.pcap.\n", captured.stderr
+    assert as_nobody("lab", "heal").returncode == 0
+    assert as_nobody("lab", "down").stdout == "The lab is down.\n"
+
+
 @pytest.fixture
 def restricted(tmp_path, monkeypatch):
     """Stands in for Ubuntu 24.04: an unshare that refuses whoever has not come through sudo."""
