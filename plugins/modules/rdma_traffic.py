@@ -39,6 +39,11 @@ options:
     type: list
     elements: str
     default: []
+  gids:
+    description: The addresses to send from, as subnets or as interfaces with shell patterns. By default, any.
+    type: list
+    elements: str
+    default: []
   address:
     description:
       - The address on which the agent listens for its peers.
@@ -203,6 +208,7 @@ ARGUMENT_SPEC: dict[str, Any] = {
     "state": {"type": "str", "required": True, "choices": ["surveyed", "started", "scheduled", "collected", "stopped"]},
     "run": {"type": "str"},
     "devices": {"type": "list", "elements": "str", "default": []},
+    "gids": {"type": "list", "elements": "str", "default": []},
     "address": {"type": "str"},
     "tcp_port": {"type": "int", "default": 0},
     "idle_timeout": {"type": "float", "default": 120},

@@ -28,7 +28,7 @@ _STOP_SECONDS = 5.0
 
 
 def survey(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {"kernel": os.uname().release, "ports": survey_ports(arguments.get("devices"))}
+    return {"kernel": os.uname().release, "ports": survey_ports(arguments.get("devices"), arguments.get("gids"))}
 
 
 def start(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -96,7 +96,8 @@ class UmadRoute(WireRoute):
         address = self._library.umad_get_mad_addr(packet).contents
         address.qpn, address.qkey, address.lid = mad.GSI_QPN, mad.GSI_QKEY, target.lid
         self._by_gid = not target.lid
-        if target.gid and self._by_gid:
+        address.sl = target.service_level
+        if target.gid and (self._by_gid or target.is_global):
             address.grh_present, address.hop_limit = 1, _HOP_LIMIT
             address.gid_index, address.traffic_class = target.source_gid_index, target.traffic_class
             address.gid[:] = socket.inet_pton(socket.AF_INET6, target.gid)

@@ -71,7 +71,7 @@ class _Member:
 
     def _create_queue_pairs(self) -> None:
         def create() -> QueuePair:
-            return self._end.device.create_queue_pair("ud", _RECEIVES, QKEY)
+            return self._end.create_queue_pair("ud", _RECEIVES)
 
         first = create()
         highest = max(self._end.party.exchange(first.number).values())
@@ -141,9 +141,9 @@ class _Member:
             self._ip_member.close()
             self._ip_member = None
         elif self._ip_member is None and wanted:
-            if not self._end.port["netdev"]:
+            if not self._end.interface:
                 raise OSError(errno.ENODEV, "the port has no network interface on which to join the group")
-            interface = socket.if_nametoindex(self._end.port["netdev"])
+            interface = socket.if_nametoindex(self._end.interface)
             if self._group.version == 4:
                 self._ip_member = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
                 request = struct.pack("4s4xi", self._group.packed, interface)

@@ -12,17 +12,17 @@ def run(end: End) -> None:
     if not perftest.available():
         raise OSError(errno.EOPNOTSUPP, "perftest is not installed")
     job, party = end.job, end.party
-    route = end.route_to(end.own_address())
+    route = end.route_to(party.exchange(end.own_address())[1 - party.index])
     gid_index = None if route.gid is None else route.source_gid_index
     port = (job["measure"], end.port["device"], end.port["port"], gid_index)
     server_address = party.address_of(1)
-    party.exchange()
+    work = (job["size"], job["count"], job["timeout"])
+    path = perftest.Path(route.traffic_class, route.service_level, job.get("pkey_index", 0))
     if party.index == 1:
-        with perftest.Server(*port, job["size"], job["count"], job["timeout"], ":" in server_address) as server:
+        with perftest.Server(*port, *work, ":" in server_address, path, job.get("tcp_port", 0)) as server:
             party.exchange(server.tcp_port)
             party.exchange()
     else:
-        tcp_port = party.exchange()[1]
-        figures = perftest.run_client(*port, server_address, tcp_port, job["size"], job["count"], job["timeout"])
+        figures = perftest.run_client(*port, server_address, party.exchange()[1], *work, path)
         end.evidence["measured"] = figures["gbps" if job["measure"] == "bandwidth" else "latency_us"]
         party.exchange()

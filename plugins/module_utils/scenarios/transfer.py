@@ -64,7 +64,7 @@ class _Side:
     def _connect(self, batch: int) -> None:
         end = self.end
         self.memory = end.device.register(self.slot_bytes * batch)
-        self.queue_pair = end.device.create_queue_pair(self.transport, batch, QKEY)
+        self.queue_pair = end.create_queue_pair(self.transport, batch)
         own = {"qpn": self.queue_pair.number, "address": self.memory.address, "rkey": self.memory.rkey}
         self.peer = end.party.exchange({**end.own_address(), **own})[1 - end.party.index]
         if self.transport == "ud":

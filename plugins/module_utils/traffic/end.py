@@ -31,12 +31,23 @@ class End:
 
     def own_address(self) -> dict[str, Any]:
         """What a peer needs in order to send to this port."""
-        return {"gid": self._gid()["gid"], "lid": self.port["lid"] or 0}
+        return {"gid": self._gid()["gid"], "lid": self.port["lid"] or 0, "needs_grh": self.port.get("needs_grh")}
 
     def route_to(self, peer: dict[str, Any]) -> Address:
-        if self.port["link_layer"] == "InfiniBand":
-            return Address(None, lid=peer["lid"])
-        return Address(peer["gid"], self._gid()["index"], traffic_class=self.job.get("traffic_class", 0))
+        quality = {name: self.job.get(name, 0) for name in ("traffic_class", "service_level")}
+        if self.port["link_layer"] != "InfiniBand":
+            return Address(peer["gid"], self._gid()["index"], **quality)
+        if self.port.get("needs_grh") or peer.get("needs_grh"):
+            return Address(peer["gid"], self._gid()["index"], peer["lid"], is_global=True, **quality)
+        return Address(None, lid=peer["lid"], **quality)
+
+    def create_queue_pair(self, transport: str, depth: int) -> QueuePair:
+        return self.device.create_queue_pair(transport, depth, QKEY, self.job.get("pkey_index", 0))
+
+    @property
+    def interface(self) -> str:
+        """The one that has the address that the job sends from, which may be a VLAN."""
+        return str(self._gid().get("netdev") or self.port["netdev"] or "")
 
     def _gid(self) -> dict[str, Any]:
         version = self.job.get("ip", 4)

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import ipaddress
 import socket
 
 from .end import End
+from .network import ip_address_of
 
 _DATAGRAMS = 5
 _WAIT_SECONDS = 2.0
 _GREETING = b"rdmacheck path probe"
-
-
-def ip_address_of(gid: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
-    address = ipaddress.IPv6Address(gid)
-    return address.ipv4_mapped or address
 
 
 def probe_plain_udp(end: End, peer_gid: str) -> bool | None:
@@ -25,7 +20,7 @@ def probe_plain_udp(end: End, peer_gid: str) -> bool | None:
         with contextlib.suppress(OSError):
             if end.port["link_layer"] == "Ethernet":
                 own = ip_address_of(end.own_address()["gid"])
-                scope = (0, socket.if_nametoindex(end.port["netdev"])) if own.version == 6 else ()
+                scope = (0, socket.if_nametoindex(end.interface)) if own.version == 6 else ()
                 unbound = socket.socket(socket.AF_INET if own.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM)
                 cleanup.enter_context(unbound).bind((str(own), 0, *scope))
                 probe = unbound

@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from ..support.emulated import emulator_profile
 
@@ -24,6 +25,20 @@ _COMPLAINT_LINES = 4
 
 class PerftestError(OSError):
     """The tool is missing, failed or ran out of time. The text has its own complaint."""
+
+
+class Path(NamedTuple):
+    """The fields are perftest's options."""
+
+    tclass: int = 0
+    sl: int = 0
+    pkey_index: int = 0
+
+    def options(self) -> list[str]:
+        return [f"--{name}={value}" for name, value in self._asdict().items() if value]
+
+
+_DEFAULT_PATH = Path()
 
 
 def available() -> bool:
@@ -46,13 +61,15 @@ class Server:
         iterations: int,
         timeout: float = 120.0,
         ipv6: bool = False,
+        path: Path = _DEFAULT_PATH,
+        tcp_port: int = 0,
     ) -> None:
-        self._command = _command(kind, device, port, gid_index, size, iterations, ipv6)
+        self._command = _command(kind, device, port, gid_index, size, iterations, ipv6) + path.options()
         self._timeout = timeout
-        self.tcp_port = 0
+        self.tcp_port = tcp_port
 
     def __enter__(self) -> Server:
-        self.tcp_port = _free_tcp_port()
+        self.tcp_port = self.tcp_port or _free_tcp_port()
         self._tool = _Tool([*self._command, f"--port={self.tcp_port}"], self._timeout)
         try:
             # A trial connection would use up the server, which accepts only one.
@@ -78,10 +95,11 @@ def run_client(
     size: int,
     iterations: int,
     timeout: float = 120.0,
+    path: Path = _DEFAULT_PATH,
 ) -> dict[str, float]:
     """Measure against a `Server` of the same kind, size and iterations: the mean, as `gbps` or `latency_us`."""
     command = _command(kind, device, port, gid_index, size, iterations, ipv6=":" in server_address)
-    tool = _Tool([*command, f"--port={tcp_port}", "--", server_address], timeout)
+    tool = _Tool([*command, *path.options(), f"--port={tcp_port}", "--", server_address], timeout)
     try:
         return {_RESULT_KEYS[kind]: tool.figure()}
     finally:
@@ -95,6 +113,11 @@ def _command(kind: str, device: str, port: int, gid_index: int | None, size: int
         raise PerftestError(f"{device} is emulated, and perftest runs only on a device that libibverbs can open")
     if not shutil.which(_TOOLS[kind]):
         raise PerftestError(f"{_TOOLS[kind]} is not installed: install the perftest package")
+    if ipv6 and not _takes_ipv6_addresses(_TOOLS[kind]):
+        raise PerftestError(
+            "this perftest cannot meet over IPv6: upgrade it to 23.07 or later, "
+            "or set rdmacheck_management_address to an IPv4 address"
+        )
     return [
         _TOOLS[kind],
         f"--ib-dev={device}",
@@ -107,6 +130,11 @@ def _command(kind: str, device: str, port: int, gid_index: int | None, size: int
         *([] if gid_index is None else [f"--gid-index={gid_index}"]),
         *(["--ipv6-addr"] if ipv6 else []),
     ]
+
+
+def _takes_ipv6_addresses(tool: str) -> bool:
+    usage = subprocess.run([tool, "--help"], capture_output=True, timeout=30, check=False)
+    return b"--ipv6-addr" in usage.stdout
 
 
 class _Tool:

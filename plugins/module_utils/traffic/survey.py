@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import fnmatch
+import ipaddress
 import os
 import re
 import socket
@@ -11,8 +14,11 @@ from typing import Any, Sequence
 
 from ..counters import sysfs
 from ..verbs.devices import open_device
+from ..verbs.interface import Device
+from . import network
 
 _DEVICES = "/sys/class/infiniband"
+_IDENTITY = ("driver", "parent", "hca_type", "node_type", "node_guid", "firmware")
 
 
 def describe_error(error: OSError) -> str:
@@ -23,8 +29,12 @@ def _natural_order(name: str) -> list[Any]:
     return [int(part) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
 
 
-def survey_ports(patterns: Sequence[str] | None) -> list[dict[str, Any]]:
-    """The ports that match `DEVICE` or `DEVICE/PORT` patterns, in the patterns' order. None means all."""
+def survey_ports(patterns: Sequence[str] | None, gids: Sequence[str] | None = None) -> list[dict[str, Any]]:
+    """The ports that match `DEVICE` or `DEVICE/PORT` patterns, in the patterns' order. None means all.
+
+    `gids` has the subnets or interfaces whose addresses they may send from.
+    """
+    surveyor = _Surveyor(gids or ())
     names = sorted(sysfs.list_devices(), key=_natural_order)
     ports: dict[tuple[str, str], dict[str, Any]] = {}
     for pattern in patterns or ["*"]:
@@ -33,34 +43,86 @@ def survey_ports(patterns: Sequence[str] | None) -> list[dict[str, Any]]:
             device = sysfs.read_device(name)
             for number in device["ports"]:
                 if wanted in ("", number) and (name, number) not in ports:
-                    ports[name, number] = _describe_port(name, device, number)
+                    ports[name, number] = surveyor.describe(name, device, number)
+    _mark_switch_managers(list(ports.values()))
     return list(ports.values())
 
 
-def _describe_port(name: str, device: dict[str, Any], number: str) -> dict[str, Any]:
-    port = device["ports"][number]
-    gids = {str(version): sysfs.choose_gid(port, version) for version in (4, 6)}
-    description = {
-        "device": name,
-        "port": int(number),
-        "identity": {
-            key: device[key] for key in ("driver", "parent", "hca_type", "node_type", "node_guid", "firmware")
-        },
-        "emulated": device["emulated"],
-        **{key: port[key] for key in ("link_layer", "lid", "netdev", "lifespan", "counters")},
-        "netdev_mtu": port["mtu"],
-        "gids": {version: {"gid": gid["gid"], "index": gid["index"]} for version, gid in gids.items() if gid},
-    }
-    try:
-        opened = open_device(name, int(number))
+class _Surveyor:
+    def __init__(self, wanted_gids: Sequence[str]) -> None:
+        self._wanted_gids = wanted_gids
+        self._subnets, self._switches = network.subnets(), network.switches()
+
+    def describe(self, name: str, device: dict[str, Any], number: str) -> dict[str, Any]:
+        port = device["ports"][number]
+        gids = self._gids(port)
+        netdev = next((gid["netdev"] for gid in gids.values() if gid["netdev"]), port["netdev"])
+        mtu = sysfs.read_attribute(f"/sys/class/net/{netdev}", "mtu")
+        description = {
+            "device": name,
+            "port": int(number),
+            "identity": {key: device[key] for key in _IDENTITY},
+            "emulated": device["emulated"],
+            "pci": device["pci"],
+            "switch": self._switches.get(port["netdev"]),
+            **{key: port[key] for key in ("link_layer", "lid", "lifespan", "counters")},
+            "netdev": netdev,
+            "netdev_mtu": int(mtu) if mtu else None,
+            "gids": gids,
+        }
         try:
-            description["active_mtu"] = opened.query_port().active_mtu
-        finally:
-            opened.close()
-    except OSError as error:
-        description["error"] = describe_error(error)
-    description["link"] = link_state(description)
-    return description
+            with contextlib.closing(open_device(name, int(number))) as opened:
+                state = opened.query_port()
+                description.update(active_mtu=state.active_mtu, needs_grh=state.needs_grh, lacks=_lacking(opened))
+        except OSError as error:
+            description["error"] = describe_error(error)
+        description["link"] = link_state(description)
+        return description
+
+    def _gids(self, port: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """The address to send from, by IP version."""
+        if self._wanted_gids and port["link_layer"] != "InfiniBand":
+            port = {**port, "gids": [gid for gid in port["gids"] if self._is_wanted(gid)]}
+        chosen = {}
+        for version in (4, 6):
+            gid = sysfs.choose_gid(port, version)
+            if gid:
+                subnet = self._subnets.get(network.ip_address_of(gid["gid"]))
+                chosen[str(version)] = {key: gid[key] for key in ("gid", "index", "netdev")}
+                chosen[str(version)].update(subnet=subnet, is_tagged=network.is_vlan(gid["netdev"]))
+        return chosen
+
+    def _is_wanted(self, gid: dict[str, Any]) -> bool:
+        for wanted in self._wanted_gids:
+            if "/" in wanted and network.ip_address_of(gid["gid"]) in ipaddress.ip_network(wanted, strict=False):
+                return True
+            if fnmatch.fnmatchcase(gid["netdev"] or "", wanted):
+                return True
+        return False
+
+
+def _lacking(device: Device) -> list[str]:
+    """The features that it says it has not, or refuses. Nothing advertises a transport, so each is tried."""
+    limits = device.query_device()
+    lacking = [name for name, has in (("atomics", limits.atomics), ("multicast", limits.multicast_groups)) if not has]
+    for transport in ("uc", "ud"):
+        try:
+            device.create_queue_pair(transport, 1).close()
+        except OSError as error:
+            if error.errno in (errno.EINVAL, errno.EOPNOTSUPP):
+                lacking.append(transport)
+    return lacking
+
+
+def _mark_switch_managers(ports: list[dict[str, Any]]) -> None:
+    """An HGX host manages its NVLink switches through a card that looks like any other. One function may say so."""
+    cards = [port for port in ports if port["pci"] and port["link_layer"] == "InfiniBand"]
+    slots = set()
+    for port in cards:
+        if "SW_MNG" in (sysfs.read_attribute(f"{_DEVICES}/{port['device']}", "device/vpd") or ""):
+            slots.add(port["pci"].rpartition(".")[0])
+    for port in cards:
+        port["manages_switches"] = port["pci"].rpartition(".")[0] in slots
 
 
 def link_state(port: dict[str, Any]) -> dict[str, Any]:

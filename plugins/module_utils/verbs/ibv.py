@@ -79,7 +79,8 @@ class IbvDevice(Device):
 
     def query_port(self) -> PortInfo:
         port = self._port_attributes()
-        return PortInfo(port.state == abi.IBV_PORT_ACTIVE, 128 << port.active_mtu, port.lid)
+        needs_grh = bool(port.flags & abi.IBV_QPF_GRH_REQUIRED)
+        return PortInfo(port.state == abi.IBV_PORT_ACTIVE, 128 << port.active_mtu, port.lid, needs_grh)
 
     def register(self, size: int) -> Memory:
         self._require_open()
@@ -347,7 +348,7 @@ def _path(address: Address, port: int, is_roce: bool) -> abi.ibv_ah_attr:
         raise VerbsError(errno.EINVAL, "a RoCE port addresses its peer by GID, and none was given")
     if not is_roce and not address.lid:
         raise VerbsError(errno.EINVAL, "an InfiniBand port addresses its peer by LID, and none was given")
-    if address.gid is not None and (is_roce or _gid(address.gid).raw[0] == 0xFF):
+    if address.gid is not None and (is_roce or address.is_global or _gid(address.gid).raw[0] == 0xFF):
         path.is_global = 1
         path.grh = abi.ibv_global_route(
             _gid(address.gid), address.flow_label, address.source_gid_index, _HOP_LIMIT, address.traffic_class

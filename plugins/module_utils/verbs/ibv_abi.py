@@ -27,6 +27,7 @@ from typing import Any
 from .interface import VerbsError
 
 IBV_PORT_ACTIVE = 4
+IBV_QPF_GRH_REQUIRED = 1
 IBV_LINK_LAYER_ETHERNET = 2
 IBV_ATOMIC_NONE = 0
 IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096 = range(1, 6)

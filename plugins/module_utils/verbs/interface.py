@@ -55,6 +55,7 @@ class PortInfo(NamedTuple):
     active: bool
     active_mtu: int  # bytes
     lid: int
+    needs_grh: bool = False  # an InfiniBand port that refuses a path with no global route header
 
 
 class Address(NamedTuple):
@@ -68,6 +69,8 @@ class Address(NamedTuple):
     flow_label: int = 0
     #: On RoCE, the priority in a VLAN tag.
     service_level: int = 0
+    #: On InfiniBand, send a global route header to `gid` as well.
+    is_global: bool = False
 
     def check_ranges(self) -> None:
         """A value that is too wide would be cut short, and choose another path without a word."""

@@ -1,6 +1,8 @@
 ---
 rdmacheck_plan: ""
 rdmacheck_devices: []
+rdmacheck_gids: []
+rdmacheck_switches: {}
 rdmacheck_management_address: ""
 rdmacheck_agent_port: 0
 rdmacheck_validate_dry_run: false

@@ -20,6 +20,15 @@ argument_specs:
         type: list
         elements: str
         default: []
+      rdmacheck_gids:
+        description: The addresses to send from, as subnets or as interfaces with shell patterns. By default, any.
+        type: list
+        elements: str
+        default: []
+      rdmacheck_switches:
+        description: The switch that each of the host's devices is cabled to, where LLDP does not say.
+        type: dict
+        default: {}
       rdmacheck_management_address:
         description: The host's address on which the other hosts' agents reach it. Empty means the one that ssh uses.
         type: str

@@ -1,12 +1,20 @@
 """What the checks work from and what they produce."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import ports_of
 from rdmacheck.evidence.run import Job, Record, Run
-from rdmacheck.results import Cause, Fact, Result, Verdict
+from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+
+
+@dataclass(frozen=True)
+class Doubt:
+    #: The job to run in order to settle it.
+    repeat: Job
+    #: The repeat's result takes this one's place. Not so where messages were lost, which no later pass undoes.
+    is_superseded: bool = True
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,8 @@ class Conclusion:
     #: The ports that packets failed to reach.
     toward: tuple[PortId, ...] = ()
     facts: tuple[Fact, ...] = ()
+    #: The evidence leaves a doubt that running the job again could settle.
+    doubt: Doubt | None = None
 
     def with_facts(self, *facts: Fact) -> "Conclusion":
         return replace(self, facts=(*self.facts, *facts))
@@ -48,6 +58,9 @@ class Observation:
     conclusive: bool = False
     toward: tuple[PortId, ...] = ()
     reach: Reach = Reach()
+    doubt: Doubt | None = None
+    #: For a fault beyond any one host: whether it accounts for another failure.
+    explains: "Callable[[Observation], bool] | None" = None
 
     @property
     def is_bad(self) -> bool:
@@ -80,6 +93,13 @@ class Case:
     def records_of(self, job: Job) -> list[Record | None]:
         return [self.record_of(job, end) for end in range(len(job.ends))]
 
+    def scope(self, place: HostPlace) -> HostPlace:
+        """What a fault there is held against: the port alone, unless it is the host's only one or the host is lost."""
+        host = self.run.hosts.get(place.host)
+        if host is None or host.problem or len(host.ports) < 2:
+            return HostPlace(place.host)
+        return place
+
     def emulated(self, ends: Iterable[PortId]) -> str | None:
         profiles = {self.ports[end].emulated for end in ends if end in self.ports}
         return ", ".join(sorted(filter(None, profiles))) or None
@@ -104,7 +124,8 @@ class Case:
         message = ": ".join(filter(None, (title, conclusion.text)))
         place = None if port is None else port.place
         result = Result(check, conclusion.verdict, message, place, cause, self.emulated(involved), conclusion.facts)
-        return Observation(result, tuple(ends), job, conclusion.culprit is not None, conclusion.toward)
+        is_conclusive = conclusion.culprit is not None
+        return Observation(result, tuple(ends), job, is_conclusive, conclusion.toward, doubt=conclusion.doubt)
 
 
 def first(ports: Iterable[PortId | None]) -> PortId | None:

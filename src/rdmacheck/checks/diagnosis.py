@@ -1,4 +1,4 @@
-"""Fold failures into findings: one for each host at fault, with the cause that best explains the rest."""
+"""Fold failures into findings: one for each place at fault, with the cause that best explains the rest."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from rdmacheck.checks import wording
 from rdmacheck.checks.blame import Blame, Retests, is_open_failure
-from rdmacheck.checks.case import Observation
+from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.unfinished import Omitted, Unfinished
-from rdmacheck.results import Cause, Fact, Result, Verdict, worst_first
+from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict, worst_first
 from rdmacheck.results.facts import Loss, Symptom, Symptoms, lost_packets
 
 #: A finding lists this many of its symptoms. The saved run keeps them all.
 _MOST_SYMPTOMS = 50
 
-ByHost = dict[str, list[Observation]]
+ByPlace = dict[HostPlace, list[Observation]]
 
 
 class Received(Fact, frozen=True):
@@ -23,60 +23,79 @@ class Received(Fact, frozen=True):
     receiver: str
 
 
-def diagnose(observations: list[Observation]) -> list[Result]:
+def diagnose(case: Case, observations: list[Observation]) -> list[Result]:
     """The findings, then every result that is not part of one.
 
-    A failure belongs to the host that it convicts; else to a host of its job that explains it; else to its path.
+    A failure belongs to the host or port that it convicts; else to a fault of the fabric that explains it; else to an
+    end of its job that does; else to its path.
     """
-    retests = Retests(observations)
-    blames = {port.host: blame for port, blame in retests.blamed.items()}
-    broken = broken_hosts(observations) | set(blames)
-    by_host = _convictions(observations)
+    of_fabric, others = fabric_faults(observations)
+    retests = Retests(others)
+    blames = {case.scope(port.place): blame for port, blame in retests.blamed.items()}
+    broken = broken_places(case, others) | set(blames)
+    by_place = _convictions(case, others)
     by_path: dict[Hashable, list[Observation]] = defaultdict(list)
     rest = []
-    for each in observations:
+    for each in others:
         if not each.is_bad and not each.is_retest:
             rest.append(each.result)
         if not each.is_bad or each.conclusive:
             continue
-        if host := _explaining_host(each, broken, by_host):
-            by_host[host].append(each)
+        if place := _explaining_end(case, each, broken, by_place):
+            by_place[place].append(each)
         else:
             by_path[_path_of(each)].append(each)
-    findings = [_host_finding(host, found, blames.get(host)) for host, found in by_host.items()]
+    findings = [_standing_for(found, found[0].result, []) for found in of_fabric]
+    findings += [_host_finding(place.host, found, blames.get(place)) for place, found in by_place.items()]
     findings += [_path_finding(found, retests) for found in by_path.values()]
     return sorted(findings, key=_gravity) + rest
 
 
-def broken_hosts(observations: list[Observation]) -> set[str]:
-    """Hosts whose own state explains the failure of any job that they took part in."""
-    broken = set()
+def fabric_faults(observations: list[Observation]) -> tuple[list[list[Observation]], list[Observation]]:
+    """Each fault beyond any one host, followed by the failures that it explains; and all other observations."""
+    faults = [[each] for each in observations if each.explains and each.is_bad]
+    others: list[Observation] = []
     for each in observations:
+        if each.explains and each.is_bad:
+            continue
+        explaining = (found for found in faults if _is_explained_by(found[0], each))
+        next(explaining, others).append(each)
+    return faults, others
+
+
+def _is_explained_by(fault: Observation, other: Observation) -> bool:
+    return other.is_bad and not other.conclusive and fault.explains is not None and fault.explains(other)
+
+
+def broken_places(case: Case, observations: list[Observation]) -> set[HostPlace]:
+    """The hosts and ports whose own state explains the failure of any job that they took part in."""
+    broken = set()
+    for place, found in _convictions(case, observations).items():
         # Our transfers agree on an MTU, so a mismatch does not make them fail.
-        if each.is_bad and each.is_own_state and each.result.host and each.result.cause is not Cause.MTU_MISMATCH:
-            broken.add(each.result.host)
+        if any(each.is_own_state and each.result.cause is not Cause.MTU_MISMATCH for each in found):
+            broken.add(place)
     return broken
 
 
-def _convictions(observations: list[Observation]) -> ByHost:
-    by_host: ByHost = defaultdict(list)
+def _convictions(case: Case, observations: list[Observation]) -> ByPlace:
+    by_place: ByPlace = defaultdict(list)
     for each in observations:
-        if each.is_bad and each.conclusive and each.result.host:
-            by_host[each.result.host].append(each)
-    return by_host
+        if each.is_bad and each.conclusive and isinstance(each.result.place, HostPlace):
+            by_place[case.scope(each.result.place)].append(each)
+    return by_place
 
 
-def _explaining_host(observation: Observation, broken: set[str], by_host: ByHost) -> str | None:
-    """A host of the job that is broken, or else one that is already known to fail in the same way."""
+def _explaining_end(case: Case, failure: Observation, broken: set[HostPlace], by_place: ByPlace) -> HostPlace | None:
+    """An end of the job that is broken, or else one that is already known to fail in the same way."""
     # Where both ends are bad, a loss belongs to the one that packets did not reach.
-    ends = (*observation.toward, *observation.ends)
-    for end in ends:
-        if end.host in broken:
-            return end.host
-    for end in ends:
-        for known in by_host.get(end.host, ()):
-            if known.conclusive and _accounts_for(known.result, observation.result):
-                return end.host
+    places = [case.scope(end.place) for end in (*failure.toward, *failure.ends)]
+    for place in places:
+        if place in broken:
+            return place
+    for place in places:
+        for known in by_place.get(place, ()):
+            if known.conclusive and _accounts_for(known.result, failure.result):
+                return place
     return None
 
 

@@ -3,12 +3,13 @@
 A sound host or link gives no result, so that a run which moved no traffic stays unknown.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rdmacheck.checks import wording
 from rdmacheck.checks.case import Case, Conclusion, Observation
+from rdmacheck.checks.unfinished import Omitted
 from rdmacheck.counters.port import PortId, is_active
 from rdmacheck.counters.readings import Folder
 from rdmacheck.evidence.movement import Movement
@@ -25,11 +26,10 @@ class OptionalGrowth(Fact, frozen=True):
 
 @dataclass
 class Watch:
-    """A port, with its rail and all that the run saw of it, in order."""
+    """A port, with all that the run saw of it, in order."""
 
     case: Case
     port: SurveyedPort
-    rail_is_mostly_up: bool
     links: list[Link] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
 
@@ -38,22 +38,41 @@ def check_health(case: Case) -> list[Observation]:
     observations: list[Observation] = []
     for name, host in case.run.hosts.items():
         observations += _check_host(case, name, host)
+    observations += _check_port_counts(case)
     rails = rails_of(case.ports.values())
-    for watch in _watches(case, rails):
-        for check, rule in PORT_RULES:
-            if conclusion := rule(watch):
-                observations.append(case.observe(check, str(watch.port), conclusion, [watch.port.id]))
+    watches = _watches(case)
+    for rail in rails:
+        if _is_dead(case, rail):
+            observations.append(_of_rail(case, rail, wording.dead_rail(rail), Verdict.FAIL, Cause.LINK_DOWN))
+            continue
+        for port in rail:
+            observations += _check_port(watches[port.id])
     for rail in rails:
         observations += _check_mtus(case, usable(rail))
     return observations
+
+
+def _of_host(case: Case, name: str, check: str, verdict: Verdict, text: str, cause: Cause) -> Observation:
+    emulated = case.emulated(PortId(name, port.device, port.port) for port in case.run.hosts[name].ports)
+    return Observation(Result(check, verdict, f"{name}: {text}", HostPlace(name), cause, emulated), conclusive=True)
+
+
+def _of_rail(case: Case, rail: Rail, text: str, verdict: Verdict, cause: Cause) -> Observation:
+    """What is wrong with a whole rail is no one host's fault."""
+    result = Result("link", verdict, text, None, cause, case.emulated(port.id for port in rail))
+    return Observation(result, explains=lambda other: _is_omitted_for(cause, other))
+
+
+def _is_omitted_for(cause: Cause, observation: Observation) -> bool:
+    omitted = observation.result.fact(Omitted)
+    return omitted is not None and omitted.cause is cause
 
 
 def _check_host(case: Case, name: str, host: HostEvidence) -> Iterator[Observation]:
     """It answered throughout, it has the ports that it should, and its kernel did not complain."""
 
     def found(check: str, verdict: Verdict, text: str, cause: Cause = Cause.UNDETERMINED) -> Observation:
-        emulated = case.emulated(PortId(name, port.device, port.port) for port in host.ports)
-        return Observation(Result(check, verdict, f"{name}: {text}", HostPlace(name), cause, emulated), conclusive=True)
+        return _of_host(case, name, check, verdict, text, cause)
 
     if host.problem and host.problem.cause is Cause.HOST_DOWN:
         yield found("host", Verdict.FAIL, wording.host_down(host, host.problem.message), Cause.HOST_DOWN)
@@ -69,12 +88,35 @@ def _check_host(case: Case, name: str, host: HostEvidence) -> Iterator[Observati
         yield found("kernel", Verdict.FAIL, f"its kernel complained: {' | '.join(host.kernel_complaints)}")
 
 
-def _watches(case: Case, rails: list[Rail]) -> list[Watch]:
-    watches = {}
-    for rail in rails:
-        is_mostly_up = 2 * sum(port.is_active for port in rail) > len(rail)
-        for port in rail:
-            watches[port.id] = Watch(case, port, is_mostly_up)
+def _check_port_counts(case: Case) -> Iterator[Observation]:
+    """No host has fewer ports than most of its peers, which are the hosts with the same `rdmacheck_devices`."""
+    peers: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
+    for name, host in case.run.hosts.items():
+        is_comparable = host.devices_named == bool(host.devices) and not host.devices_missing
+        if host.ports and is_comparable:
+            peers[tuple(host.devices)][name] = len(host.ports)
+    for counts in peers.values():
+        usual, agreeing = _most_usual(counts.values())
+        for name, count in counts.items():
+            if count < usual:
+                text = wording.fewer_ports(count, usual, agreeing, len(counts))
+                yield _of_host(case, name, "device", Verdict.FAIL, text, Cause.DEVICE_MISSING)
+
+
+def _most_usual(values: Iterable[int]) -> tuple[int, int]:
+    """The value, the larger in a tie, and how many have it."""
+    return max(Counter(values).items(), key=lambda pair: pair[::-1], default=(0, 0))
+
+
+def _is_dead(case: Case, rail: Rail) -> bool:
+    """It is down on every host, and the hosts have other ports."""
+    if len(rail) < 2 or any(port.is_active or port.survey.manages_switches for port in rail):
+        return False
+    return all(len(case.run.hosts[port.id.host].ports) > 1 for port in rail)
+
+
+def _watches(case: Case) -> dict[PortId, Watch]:
+    watches = {port.id: Watch(case, port) for port in case.ports.values()}
     for job in case.run.jobs:
         for end, record in zip(job.ends, case.records_of(job), strict=True):
             if record:
@@ -83,15 +125,19 @@ def _watches(case: Case, rails: list[Rail]) -> list[Watch]:
     for name, host in case.run.hosts.items():
         for survey, link in zip(host.ports, host.links, strict=False):
             watches[PortId(name, survey.device, survey.port)].links.append(link)
-    return list(watches.values())
+    return watches
+
+
+def _check_port(watch: Watch) -> Iterator[Observation]:
+    for check, rule in PORT_RULES:
+        if conclusion := rule(watch):
+            yield watch.case.observe(check, str(watch.port), conclusion, [watch.port.id])
 
 
 def _link(watch: Watch) -> Conclusion | None:
     """The port was up and could be opened, and neither it nor its device changed during the run."""
     port, start = watch.port, watch.port.survey.link
-    if not port.is_active and _is_spare(watch):
-        return Conclusion(Verdict.SKIP, wording.unused(port.survey))
-    if not port.is_active:
+    if not port.is_active and not port.survey.manages_switches:
         return Conclusion(Verdict.FAIL, wording.down(port.survey), Cause.LINK_DOWN, port.id)
     if port.why_no_queue_pairs:
         return Conclusion(Verdict.SKIP, f"no traffic was sent: {port.why_no_queue_pairs}.")
@@ -104,12 +150,6 @@ def _link(watch: Watch) -> Conclusion | None:
     if any(not is_active(link.state) or link.downs > start.downs for link in watch.links):
         return Conclusion(Verdict.FAIL, wording.FLAPPED, Cause.LINK_FLAP, port.id)
     return None
-
-
-def _is_spare(watch: Watch) -> bool:
-    host = watch.case.run.hosts[watch.port.id.host]
-    has_another = any(is_active(other.link.state) for other in host.ports)
-    return has_another and not host.devices_named and not watch.rail_is_mostly_up
 
 
 def _optional_counters(watch: Watch) -> Conclusion | None:
@@ -142,10 +182,12 @@ PORT_RULES = (
 
 def _check_mtus(case: Case, ports: Rail) -> Iterator[Observation]:
     """Our transfers agree on the smaller MTU. Applications that do not would see large messages hang."""
-    tally = Counter(port.survey.active_mtu for port in ports)
-    usual = max(tally, key=lambda mtu: (tally[mtu], mtu), default=0)
+    verdict = Verdict(case.demands.mtu_mismatch)
+    usual, agreeing = _most_usual(port.survey.active_mtu for port in ports)
     for port in ports:
-        if port.survey.active_mtu != usual:
-            text = wording.odd_mtu(port.survey, usual, tally[usual], len(ports))
-            conclusion = Conclusion(Verdict(case.demands.mtu_mismatch), text, Cause.MTU_MISMATCH, port.id)
-            yield case.observe("link", str(port), conclusion, [port.id])
+        if port.survey.active_mtu < usual:
+            text = wording.odd_mtu(port.survey, usual, agreeing, len(ports))
+            yield case.observe("link", str(port), Conclusion(verdict, text, Cause.MTU_MISMATCH, port.id), [port.id])
+    # Either these few were raised by mistake or all the rest were forgotten, and the evidence cannot tell which.
+    if larger := [port for port in ports if port.survey.active_mtu > usual]:
+        yield _of_rail(case, ports, wording.larger_mtus(larger, usual, agreeing), verdict, Cause.MTU_MISMATCH)

@@ -1,12 +1,13 @@
 """Judge a run."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.diagnosis import diagnose
 from rdmacheck.checks.health import check_health
-from rdmacheck.checks.scenario import scenario_of, scenario_of_check
-from rdmacheck.checks.unfinished import check_omission
+from rdmacheck.checks.scenario import Scenario, scenario_of, scenario_of_check, scenarios
+from rdmacheck.checks.unfinished import Unfinished, check_omission
 from rdmacheck.evidence.run import Run
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
 
@@ -25,8 +26,9 @@ class Judgement:
 
 def judge(run: Run) -> Judgement:
     """A run that was interrupted is unknown at best. So is one that checked no traffic."""
-    observations = observe(Case(run))
-    results = diagnose(observations)
+    case = Case(run)
+    observations = observe(case)
+    results = diagnose(case, observations)
     if run.finished is None:
         results.insert(0, _unknown("The run was interrupted; these are the results so far."))
     elif not any(map(_says_something, results)):
@@ -36,11 +38,23 @@ def judge(run: Run) -> Judgement:
 
 def observe(case: Case) -> list[Observation]:
     observations = check_health(case)
+    found: dict[Scenario[Any], list[Observation]] = {scenario: [] for scenario in scenarios()}
     for job in case.run.jobs:
-        observations += scenario_of(job).check(case, job)
+        found[scenario_of(job)] += scenario_of(job).check(case, job)
+    for scenario, own in found.items():
+        observations += scenario.conclude(case, _without_settled_doubts(own))
     for omission in case.run.omissions:
         observations.append(check_omission(case, omission))
     return observations
+
+
+def _without_settled_doubts(observations: list[Observation]) -> list[Observation]:
+    repeated = {each.job.repeat_of for each in observations if each.job and not each.result.fact(Unfinished)}
+    kept = []
+    for each in observations:
+        if not (each.job and each.job.id in repeated and each.doubt and each.doubt.is_superseded):
+            kept.append(each)
+    return kept
 
 
 def _says_something(result: Result) -> bool:

@@ -38,6 +38,10 @@ class Scenario(ABC, Generic[OwnJob]):
     def check(self, case: Case, job: OwnJob) -> list[Observation]:
         """Judge what the job's ends recorded."""
 
+    def conclude(self, case: Case, observations: list[Observation]) -> list[Observation]:
+        """Given what all its jobs showed, the observations to keep. For evidence that only tells as a whole."""
+        return observations
+
     def within_mtu(self, job: OwnJob, mtu: int) -> OwnJob:
         """The job for a retest, whose ports may have a smaller MTU."""
         return job

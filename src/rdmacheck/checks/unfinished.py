@@ -64,6 +64,8 @@ def _failed(end: PortId, failure: Failure) -> Conclusion:
 
 def check_omission(case: Case, omission: Omission) -> Observation:
     verdict = Verdict.SKIP if omission.excused else Verdict.UNKNOWN
+    if omission.warns:
+        verdict = Verdict.WARN
     hosts = list(dict.fromkeys(end.host for end in omission.ends))
     omitted = Omitted(omission.reason, hosts, omission.cause or None)
     conclusion = Conclusion(verdict, f"{omission.reason}.", facts=(omitted,))

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.run import HostEvidence, Link, PortSurvey
 from rdmacheck.results import Cause
-from rdmacheck.support.text import named
+from rdmacheck.support.text import counted, named
+from rdmacheck.topology.rails import Rail
 
 _SYMPTOMS: dict[Cause | None, str] = {
     Cause.BLOCKED_PORT: "is cut off from UDP 4791",
@@ -31,6 +32,7 @@ FAILS_ON_LOOPBACK = "It fails on its own loopback."
 NO_SOUND_PORT = "Packets to it go missing; with no sound port to retest against, their sender is not ruled out."
 FAIL_ALIKE = "Several hosts fail alike, so look at the network between them."
 EITHER_END = "The evidence does not say which end is at fault."
+_IF_UNUSED = "If it is unused, name the ports that are used in rdmacheck_devices."
 FLAPPED = "the link went down and came back during the run. Check the cable and the switch port."
 
 
@@ -82,17 +84,36 @@ def missing_devices(host: HostEvidence) -> str:
     return f"it has no {named(host.devices_missing)}, which rdmacheck_devices names. Check lspci and the kernel log."
 
 
-def _state(survey: PortSurvey) -> str:
-    return f"the port is {survey.link.state or 'in no known state'}"
+def fewer_ports(count: int, usual: int, agreeing: int, hosts: int) -> str:
+    return (
+        f"it has {counted(count, 'RDMA port')} where {agreeing} of {hosts} hosts have {usual}. Check lspci and the "
+        "kernel log. If that is meant, name its ports in rdmacheck_devices."
+    )
 
 
-def unused(survey: PortSurvey) -> str:
-    return f"{_state(survey)}, and so are most like it; taken to be unused."
+def _advice(survey: PortSurvey) -> str:
+    if survey.link.state == "INIT":
+        return "It is cabled, and no subnet manager has set it up."
+    return f"Check the cable, the switch port and `ip link show {survey.netdev or 'DEV'}`."
 
 
 def down(survey: PortSurvey) -> str:
-    advice = f"Check the cable, the switch port and `ip link show {survey.netdev or 'DEV'}`."
-    return f"{_state(survey)}, so nothing was sent. {advice}"
+    state = survey.link.state or "in no known state"
+    return f"the port is {state}, so nothing was sent. {_advice(survey)} {_IF_UNUSED}"
+
+
+def dead_rail(rail: Rail) -> str:
+    ports, states = named(f"{port.id.device}/{port.id.port}" for port in rail), named(port.state for port in rail)
+    advice = "Is a subnet manager running?" if states == "INIT" else "Check its switches."
+    return f"{ports} is {states} on all {len(rail):,} hosts, so that rail was not tested. {advice} {_IF_UNUSED}"
+
+
+def larger_mtus(larger: Rail, usual: int, agreeing: int) -> str:
+    odd = f"{named(port.survey.active_mtu for port in larger)} on {named(larger)}"
+    return (
+        f"the RDMA MTU is {usual} on {agreeing} ports of a rail and {odd}, "
+        "so small messages pass and large ones can hang. Give them all the same MTU."
+    )
 
 
 def reset(last: Link) -> str:

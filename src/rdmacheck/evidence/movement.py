@@ -37,8 +37,8 @@ class Movement(Growth):
 
     @property
     def is_shared(self) -> bool:
-        """Other traffic moved the counters both before and after the job."""
-        return all(reading.earlier for reading in self._readings)
+        """Other traffic kept the counters moving, before the job or after it."""
+        return any(reading.earlier for reading in self._readings)
 
     def background_rate(self, figure: str) -> float:
         """The most that the figure grew in a second while the job sent nothing."""

@@ -22,6 +22,8 @@ class SurveyedPort(Port):
     @property
     def why_no_queue_pairs(self) -> str | None:
         """Why this port cannot run our traffic at all, where that is in its nature."""
+        if self.survey.manages_switches:
+            return "it manages this host's NVLink switches, and reaches no other host"
         if self.survey.identity.get("node_type") == "RNIC":
             return "it is an iWARP port, whose queue pairs connect only through a connection manager"
         return self.can.why_no_queue_pairs
@@ -34,6 +36,11 @@ class SurveyedPort(Port):
     def has_pma(self) -> bool:
         folder = self.survey.counters.get("counters")
         return folder is not None and (bool(folder.values) or set(folder.errors.values()) != {"unsupported"})
+
+    def subnet(self, ip: int) -> str | None:
+        """None where it is not known. A link-local one is the same on every network, so it says nothing."""
+        gid = self.survey.gids.get(str(ip))
+        return None if gid is None or is_link_local(gid.gid) else gid.subnet
 
     def has_address(self, ip: int) -> bool:
         return str(ip) in self.survey.gids

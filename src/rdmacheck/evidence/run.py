@@ -22,6 +22,7 @@ Count = Annotated[int, Meta(ge=1)]
 Pair = Annotated[list[PortId], Meta(min_length=2, max_length=2)]
 IpVersion = Literal[4, 6]
 FailureKind = Literal["unsupported", "device", "internal", "dead_path", "deadline", "stopped", "peer_left", "peer_lost"]
+Feature = Literal["atomics", "multicast", "uc", "ud"]
 Own = TypeVar("Own")
 
 
@@ -32,9 +33,13 @@ class Link(Struct):
     downs: int
 
 
-class Gid(Struct):
+class Gid(Struct, omit_defaults=True):
     gid: str
     index: int
+    netdev: str | None = None
+    subnet: str | None = None
+    #: Its interface is a VLAN.
+    is_tagged: bool = False
 
 
 class Identity(TypedDict, total=False):
@@ -67,6 +72,15 @@ class PortSurvey(Struct, omit_defaults=True):
     counters: dict[str, Folder] = {}
     #: Why the device could not be opened.
     error: str | None = None
+    pci: str | None = None
+    #: Its place in `rdmacheck_devices`, where that names one port for each rail.
+    rail: int | None = None
+    #: The switch that it is cabled to, as the inventory or LLDP says.
+    switch: str | None = None
+    lacks: list[Feature] = []
+    needs_grh: bool = False
+    #: It leads to the host's own NVLink switches, and to no other host.
+    manages_switches: bool = False
 
 
 class Reading(Struct, omit_defaults=True):
@@ -154,8 +168,9 @@ class HostProblem(Struct):
 
 class HostEvidence(Struct, omit_defaults=True):
     kernel: str | None = None
-    #: The inventory named this host's devices, so each is expected to be up.
+    #: Whether the inventory named this host's devices, and how.
     devices_named: bool = False
+    devices: list[str] = []
     #: Those of the names, patterns apart, that no port has.
     devices_missing: list[str] = []
     ports: list[PortSurvey] = []
@@ -177,9 +192,17 @@ class Job(Struct, tag_field="kind", kw_only=True):
     #: How long the counters must stand still before a reading counts, beyond the port's `lifespan`.
     quiet_seconds: float = 0.0
     traffic_class: int = 0
+    service_level: int = 0
+    pkey_index: int = 0
     rule: Literal["auto", "exact", "bounded"] = "auto"
     #: The port that this job puts to a second test.
     retest_of: PortId | None = None
+    #: The job whose doubtful evidence this one is to settle.
+    repeat_of: int | None = None
+
+    @property
+    def is_second_try(self) -> bool:
+        return self.retest_of is not None or self.repeat_of is not None
 
     def inconsistency(self) -> str | None:
         """What is wrong with a stored job that its types cannot show."""
@@ -206,6 +229,8 @@ class Omission(Struct, frozen=True):
     excused: bool = True
     #: The fault that would account for it. Unset in the first release's runs, until `store` has opened them.
     cause: Cause | UnsetType | None = UNSET
+    #: It is excused, but a pass without it would mislead.
+    warns: bool = False
 
 
 class Demands(Struct):

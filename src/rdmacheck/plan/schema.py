@@ -1,15 +1,18 @@
 """The keys of a plan, and reading one."""
 
 import ipaddress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from rdmacheck.errors import InputError
 from rdmacheck.plan.workload import Size, Workload
+from rdmacheck.support import hostlist
 from rdmacheck.support.inputs import AnyCase, InputModel, Integer, Number, parse_input
 from rdmacheck.support.strict_yaml import load_yaml
+from rdmacheck.support.text import suggestion
 
 PLAN_FORMAT = 1
 _MOST_ENTRIES = 10_000
@@ -44,6 +47,13 @@ def _multicast_address(text: str) -> str:
     return str(address)
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Hosts = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=_MOST_ENTRIES)]
+
+
 class MulticastGroup(InputModel):
     group: Annotated[str, AfterValidator(_multicast_address)]
     count: Integer = Field(16, ge=1, le=10_000, description="Messages in each phase.")
@@ -54,6 +64,9 @@ class MulticastGroup(InputModel):
     join_seconds: Number | None = Field(
         None, ge=0, le=60, description="The wait for switches after a join or leave. Default: 1; 0.1 on Soft-RoCE."
     )
+    senders: Hosts = Field((), description="Names, patterns or ranges. Default: the first members.")
+    members: Hosts = Field((), description="The hosts that join. The others must get nothing. Default: all.")
+    routed: bool = Field(False, description="Demand delivery between subnets too.")
 
     @model_validator(mode="after")
     def _fits_one_packet(self) -> Self:
@@ -66,6 +79,7 @@ class Floors(InputModel):
     bandwidth_gbps: Number | None = Field(None, gt=0, description="The least that ib_write_bw may measure.")
     latency_us: Number | None = Field(None, gt=0, description="The most that ib_send_lat may measure.")
     iterations: Integer = Field(1000, ge=5, le=10**7)
+    tcp_port: Integer = Field(0, ge=0, le=65000, description="perftest's on the first rail; the next takes the next.")
 
 
 # The first is small and has over 50 packets each way, so light loss shows and a hang has a known size.
@@ -109,6 +123,8 @@ class Plan(InputModel):
     recovered_loss: Severity = Field("fail", description="The verdict on loss that RC recovered from.")
     mtu_mismatch: Severity = Field("fail", description="The verdict on ports whose MTUs differ.")
     traffic_class: Integer = Field(0, ge=0, le=255, description="The IP header's DSCP and ECN byte.")
+    service_level: Integer = Field(0, ge=0, le=15, description="InfiniBand's SL; on RoCE, the VLAN priority.")
+    pkey_index: Integer = Field(0, ge=0, le=65535, description="The partition, as an index in each port's table.")
     ack_timeout: Integer = Field(18, ge=1, le=24, description="RC waits 4.096 us times 2 to this power for an ACK.")
     retry_count: Integer = Field(6, ge=0, le=6, description="RC resends this often before it gives up.")
     deadline: Number | None = Field(
@@ -121,8 +137,23 @@ class Plan(InputModel):
             raise ValueError(f"'sample' has no effect on the topology {self.topology}; set 'topology: sample'")
         return self
 
+    def require_hosts(self, hosts: Sequence[str]) -> None:
+        """Refuse a name that none of the run's hosts has."""
+        for workload in self.workloads:
+            for name in (workload.source, workload.destination):
+                if name is not None and name not in hosts:
+                    raise _not_among(name, hosts)
+        for group in self.multicast:
+            for pattern in (*group.senders, *group.members):
+                if not any(hostlist.matches(host, pattern) for host in hosts):
+                    raise _not_among(pattern, hosts)
+
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _not_among(name: str, hosts: Sequence[str]) -> InputError:
+    return InputError(f"'{name}' is not among the hosts of this run{suggestion(name, hosts)}")
 
 
 def parse_plan(data: Any, source: object = "plan") -> Plan:

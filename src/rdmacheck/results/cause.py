@@ -6,6 +6,7 @@ from rdmacheck.results.verdict import Ranked
 class Cause(Ranked):
     # Where a validation finds several on one host, the earlier explains the later.
     HOST_DOWN = "host-down"
+    DEVICE_MISSING = "device-missing"
     DEVICE_RESET = "device-reset"
     LINK_DOWN = "link-down"
     LINK_FLAP = "link-flap"

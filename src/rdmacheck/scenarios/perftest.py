@@ -23,6 +23,8 @@ class PerftestJob(Job, tag="perftest", kw_only=True):
     limit: float
     size: int
     count: Count
+    #: Where the server listens. 0 is any that is free.
+    tcp_port: int = 0
 
 
 class Measured(Fact, frozen=True):
@@ -65,6 +67,10 @@ def _add(planner: Planner, pair: PortPair, measure: Measure, limit: float) -> No
     elif ip := planner.ip_version(measure, pair):
         size, count = _SIZES[measure], planner.plan.floors.iterations
         settings = job_settings(planner.plan, pair, traffic_seconds(size, count, 4096))
+        if first_port := planner.plan.floors.tcp_port:
+            # A host's rails are measured at the same time.
+            rail = next(number for number, rail in enumerate(planner.rails) if pair[1] in rail)
+            settings["tcp_port"] = first_port + rail
         planner.add(PerftestJob(ip=ip, measure=measure, limit=limit, size=size, count=count, **settings))
 
 

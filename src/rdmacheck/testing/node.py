@@ -23,7 +23,7 @@ class Node:
     def ports(self) -> list[SurveyedPort]:
         """Each has `id`, `is_active`, `driver.name`, and in `survey` its MTU, GIDs and counters."""
         fleet = TestinfraFleet([self.host])
-        (reply,) = fleet.run(SURVEY, {self.name: {"devices": HostSettings.of(fleet, self.name).devices}})
+        (reply,) = fleet.run(SURVEY, {self.name: HostSettings.of(fleet, self.name).for_survey})
         return [SurveyedPort(self.name, survey) for survey in reply.read(Survey).ports]
 
     def counters(self, device: str | None = None, port: int = 1) -> dict[str, int]:

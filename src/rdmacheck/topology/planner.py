@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rdmacheck.evidence.ports import SurveyedPort, ports_of
-from rdmacheck.evidence.run import IpVersion, Job, Omission, Run
+from rdmacheck.evidence.run import Feature, IpVersion, Job, Omission, Run
 from rdmacheck.plan import Plan
 from rdmacheck.results import Cause
 from rdmacheck.topology.pairs import pairs_of
@@ -17,6 +17,7 @@ _SHARED_QUIET_SECONDS = 0.25
 _SLOWEST_BYTES_PER_SECOND = 500_000
 _SLOWEST_PACKETS_PER_SECOND = 200
 _IP_VERSIONS: tuple[IpVersion, ...] = (4, 6)
+_FEATURES = {"atomics": "atomics", "multicast": "multicast", "uc": "UC queue pairs", "ud": "UD queue pairs"}
 
 PortPair = tuple[SurveyedPort, SurveyedPort]
 
@@ -37,6 +38,17 @@ class Planner:
     def skip(self, check: str, ports: Iterable[SurveyedPort], reason: str) -> None:
         """The devices lack the feature, or the plan leaves them out."""
         self.omissions.append(Omission(check, reason, tuple(port.id for port in ports), True, None))
+
+    def warn(self, check: str, ports: Iterable[SurveyedPort], reason: str) -> None:
+        """Nobody is at fault, but a pass without it would mislead."""
+        self.omissions.append(Omission(check, reason, tuple(port.id for port in ports), True, None, warns=True))
+
+    def supports(self, check: str, ports: Iterable[SurveyedPort], feature: Feature) -> bool:
+        """Whether all have the feature. The check is skipped on those that do not."""
+        lacking = [port for port in ports if feature in port.survey.lacks]
+        for port in lacking:
+            self.skip(check, [port], f"the device has no {_FEATURES[feature]}")
+        return not lacking
 
     def miss(self, check: str, ports: Iterable[SurveyedPort], reason: str, cause: Cause | None = None) -> None:
         """It should have run, and cannot: the result is unknown."""
@@ -78,5 +90,7 @@ def job_settings(plan: Plan, ports: Sequence[SurveyedPort], seconds: float = 0.0
         "quiet_seconds": quiet,
         "timeout": round(JOB_SECONDS + seconds + 3 * readings * max(quiet, lifespan), 1),
         "traffic_class": plan.traffic_class,
+        "service_level": plan.service_level,
+        "pkey_index": plan.pkey_index,
         "rule": rule,
     }

@@ -1,22 +1,77 @@
 """A rail is one port of each host, all on the same network."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from rdmacheck.evidence.ports import SurveyedPort
 
 Rail = list[SurveyedPort]
+Sign = Callable[[SurveyedPort], Hashable]
+
+#: What shows that two hosts' ports are on one rail, the surest first. None says nothing.
+_SIGNS: tuple[Sign, ...] = (
+    lambda port: port.survey.rail,
+    lambda port: port.survey.switch,
+    lambda port: port.subnet(4),
+    lambda port: port.subnet(6),
+    lambda port: port.survey.pci and (port.survey.pci, port.id.port),
+    lambda port: (port.id.device, port.id.port),
+)
 
 
 def rails_of(ports: Iterable[SurveyedPort]) -> list[Rail]:
-    """Every host's first port of a link layer, then every host's second, and so on. Fuller rails come first."""
-    rails: dict[tuple[str | None, int], Rail] = defaultdict(list)
-    seen: Counter[tuple[str, str | None]] = Counter()
-    for port in ports:
-        rails[port.link_layer, seen[port.id.host, port.link_layer]].append(port)
-        seen[port.id.host, port.link_layer] += 1
-    return sorted(rails.values(), key=lambda rail: -len(usable(rail)))
+    """Fuller rails come first. Ports that no sign joins are matched in the order of their names."""
+    order = {port: index for index, port in enumerate(ports)}
+    parts = [[port] for port in order]
+    for sign in _SIGNS:
+        parts = _joined_by(sign, parts)
+    rails = [sorted(rail, key=order.__getitem__) for rail in _joined_in_order(parts, order)]
+    return sorted(rails, key=lambda rail: (-len(usable(rail)), order[rail[0]]))
 
 
 def usable(rail: Rail) -> Rail:
     return [port for port in rail if port.is_usable]
+
+
+def _joined_by(sign: Sign, parts: list[Rail]) -> list[Rail]:
+    """Parts are joined where most of their ports agree, unless that would give a host two ports on the rail."""
+    alike: dict[Hashable, list[Rail]] = defaultdict(list)
+    joined = []
+    for part in parts:
+        votes = Counter(vote for vote in map(sign, part) if vote is not None)
+        if votes:
+            alike[part[0].link_layer, votes.most_common(1)[0][0]].append(part)
+        else:
+            joined.append(part)
+    for group in alike.values():
+        whole = [port for part in group for port in part]
+        if _is_one_rail(whole):
+            joined.append(whole)
+        else:
+            joined += group
+    return joined
+
+
+def _is_one_rail(ports: Rail) -> bool:
+    stated = {port.survey.rail for port in ports} - {None}
+    return len(stated) <= 1 and len({port.id.host for port in ports}) == len(ports)
+
+
+def _joined_in_order(parts: list[Rail], order: dict[SurveyedPort, int]) -> list[Rail]:
+    """Each part goes to the first rail that has none of its hosts."""
+    rails: list[tuple[Rail, set[str]]] = []
+    for part in sorted(parts, key=lambda each: (-len(each), min(map(order.__getitem__, each)))):
+        own_hosts = {port.id.host for port in part}
+        for rail, hosts in rails:
+            if rail[0].link_layer == part[0].link_layer and hosts.isdisjoint(own_hosts) and _may_join(rail, part):
+                rail += part
+                hosts |= own_hosts
+                break
+        else:
+            rails.append((part, own_hosts))
+    return [rail for rail, _ in rails]
+
+
+def _may_join(rail: Rail, part: Rail) -> bool:
+    """A port that the user put on one rail stays off the others."""
+    return rail[0].survey.rail is None or part[0].survey.rail is None

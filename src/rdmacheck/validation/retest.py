@@ -1,4 +1,4 @@
-"""After a pair has failed, try each of its ends against a good port to learn which is bad."""
+"""The second round: repeat what left a doubt, and try each end of a pair that failed against a good port."""
 
 from collections import Counter
 
@@ -6,7 +6,7 @@ import msgspec
 
 from rdmacheck.checks.blame import is_open_failure
 from rdmacheck.checks.case import Case, Observation
-from rdmacheck.checks.diagnosis import broken_hosts
+from rdmacheck.checks.diagnosis import broken_places, fabric_faults
 from rdmacheck.checks.judge import observe
 from rdmacheck.checks.scenario import scenario_of
 from rdmacheck.counters.port import PortId
@@ -27,8 +27,9 @@ _PROBE_BYTES, _PROBE_COUNT = 64, 256
 class _Standing:
     """How each port has fared so far."""
 
-    def __init__(self, observations: list[Observation]) -> None:
-        self.broken = broken_hosts(observations)
+    def __init__(self, case: Case, observations: list[Observation]) -> None:
+        places = broken_places(case, observations)
+        self.broken = {port for port in case.ports if case.scope(port.place) in places}
         #: The job to repeat, for each end of a pair that failed.
         self.suspects: dict[PortId, Job] = {}
         self._failed_pairs: set[frozenset[PortId]] = set()
@@ -46,7 +47,7 @@ class _Standing:
             self._proven.update(ends)
         elif observation.is_bad and observation.conclusive:
             self._convicted.add(observation.result.host)
-        elif observation.job and is_open_failure(observation) and self.broken.isdisjoint(end.host for end in ends):
+        elif observation.job and is_open_failure(observation) and self.broken.isdisjoint(ends):
             self._failed_pairs.add(frozenset(ends))
             self._failures.update(set(ends))
             for end in ends:
@@ -54,13 +55,16 @@ class _Standing:
 
     def choose_partner(self, suspect: SurveyedPort, rail: Rail) -> SurveyedPort:
         """The port of least doubt, or else the suspect itself."""
+        ip = self.suspects[suspect.id].ip
 
         def doubt(port: SurveyedPort) -> tuple[int, ...]:
             failed_together = frozenset((port.id, suspect.id)) in self._failed_pairs
             is_convicted, is_unproven = port.id.host in self._convicted, port.id not in self._proven
-            return failed_together, is_convicted, self._failures[port.id], is_unproven, self._uses[port.id]
+            # Within one subnet no uplink can take the blame.
+            is_far = port.subnet(ip) != suspect.subnet(ip)
+            return failed_together, is_convicted, is_far, self._failures[port.id], is_unproven, self._uses[port.id]
 
-        others = (port for port in rail if port is not suspect and port.has_address(self.suspects[suspect.id].ip))
+        others = (port for port in rail if port is not suspect and port.has_address(ip))
         partner = min(others, key=doubt, default=suspect)
         self._uses[partner.id] += 1
         return partner
@@ -68,15 +72,26 @@ class _Standing:
 
 def schedule_retests(plan: Plan, run: Run) -> list[Job]:
     case = Case(run)
-    standing = _Standing(observe(case))
+    _, observations = fabric_faults(observe(case))
+    standing = _Standing(case, observations)
     retests: dict[tuple[PortId, PortId], list[Job]] = {}
     for rail in rails_of(case.ports.values()):
-        ports = [port for port in usable(rail) if port.id.host not in standing.broken]
+        ports = [port for port in usable(rail) if port.id not in standing.broken]
         for suspect in ports:
             if failed := standing.suspects.get(suspect.id):
                 partner = standing.choose_partner(suspect, ports)
                 retests[suspect.id, partner.id] = _retest(plan, suspect, partner, failed)
-    return numbered([job for pair in in_rounds(retests) for job in retests[pair]], len(run.jobs))
+    jobs = _repeats(observations, standing.broken) + [job for pair in in_rounds(retests) for job in retests[pair]]
+    return numbered(jobs, len(run.jobs))
+
+
+def _repeats(observations: list[Observation], broken: set[PortId]) -> list[Job]:
+    """One for each job that left a doubt, in the order of the first schedule."""
+    repeats = {}
+    for each in observations:
+        if each.job and each.doubt and broken.isdisjoint(each.ends):
+            repeats[each.job.id] = msgspec.structs.replace(each.doubt.repeat, repeat_of=each.job.id)
+    return list(repeats.values())
 
 
 def _retest(plan: Plan, suspect: SurveyedPort, partner: SurveyedPort, failed: Job) -> list[Job]:

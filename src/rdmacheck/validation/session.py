@@ -26,7 +26,6 @@ from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
 from rdmacheck.evidence.store import RunFolder
 from rdmacheck.plan import Plan, parse_plan
 from rdmacheck.support.owner import has_ended
-from rdmacheck.support.text import suggestion
 from rdmacheck.validation.agents import CONTROL, START, SURVEY, Agent, HostSettings, Presence, Progress, Share, Survey
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import deadline_for, schedule
@@ -61,9 +60,7 @@ class Session:
         return self._folder.read(self._shared_file, _Shared)
 
     def begin(self, plan: Plan, hosts: Sequence[str], owner: str) -> None:
-        for name in (name for workload in plan.workloads for name in (workload.source, workload.destination)):
-            if name is not None and name not in hosts:
-                raise InputError(f"'{name}' is not among the hosts of this run{suggestion(name, hosts)}")
+        plan.require_hosts(hosts)
         self._make_folder()
         run = Run(
             id=secrets.token_hex(8), started=now(), plan=plan.to_json(), hosts=dict.fromkeys(hosts, HostEvidence())
@@ -87,15 +84,19 @@ class Session:
 
     def survey(self, fleet: Fleet) -> None:
         """What `start` learns, without leaving an agent: for a dry run."""
-        devices = {host: HostSettings.of(fleet, host).devices for host in fleet.hosts}
-        for reply in fleet.run(SURVEY, {host: {"state": "surveyed", "devices": devices[host]} for host in devices}):
+        settings = {host: HostSettings.of(fleet, host) for host in fleet.hosts}
+        requests = {host: {"state": "surveyed", **own.for_survey} for host, own in settings.items()}
+        for reply in fleet.run(SURVEY, requests):
             with self._evidence(reply.host) as evidence:
-                _keep_survey(evidence, reply.read(Survey), devices[reply.host])
+                reply.read(Survey).keep(evidence, settings[reply.host])
 
     def start(self, fleet: Fleet) -> None:
         shared = self._shared
         request = {"state": "started", "run": shared.run, "owner": shared.owner, "idle_timeout": shared.idle_timeout}
-        requests = {host: request | vars(HostSettings.of(fleet, host)) for host in fleet.hosts}
+        requests = {}
+        for host in fleet.hosts:
+            own = HostSettings.of(fleet, host)
+            requests[host] = {**request, **own.for_survey, "address": own.address, "tcp_port": own.tcp_port}
         self._start(fleet, self._start(fleet, requests))
 
     def _start(self, fleet: Fleet, requests: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -107,7 +108,7 @@ class Session:
                 other = reply.read(Presence).busy
                 if other is None:
                     self._save_agent(reply.host, reply.read(Agent))
-                    _keep_survey(evidence, reply.read(Survey), request["devices"])
+                    reply.read(Survey).keep(evidence, HostSettings.of(fleet, reply.host))
                 elif has_ended(other.owner) and "replace" not in request:
                     replacing[reply.host] = {**request, "replace": other.run}
                 else:
@@ -236,12 +237,6 @@ class Session:
 
     def _save_agent(self, host: str, agent: Agent) -> None:
         self._folder.write(self._folder.host_file(host, "agent"), agent)
-
-
-def _keep_survey(evidence: HostEvidence, survey: Survey, devices: list[str]) -> None:
-    evidence.kernel, evidence.ports, evidence.devices_named = survey.kernel, survey.ports, bool(devices)
-    present = {name for port in survey.ports for name in (port.device, f"{port.device}/{port.port}")}
-    evidence.devices_missing = [name for name in devices if name not in present and set(name).isdisjoint("*?[")]
 
 
 def _keep_progress(evidence: HostEvidence, reply: Reply) -> bool:

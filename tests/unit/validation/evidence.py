@@ -65,6 +65,10 @@ def port(kind="rxe-7.3", device="rxe0", **changes):
     return PortSurvey(device, 1, **{**fields, **changes})
 
 
+def on_subnet(number):
+    return {"gids": {"4": Gid(f"0000:0000:0000:0000:0000:ffff:0a00:{number:02x}01", 1, subnet=f"10.0.{number}.0/24")}}
+
+
 def reading(survey, growth, at):
     """`growth` names hw_counters plainly, and other counters with their folder."""
     folders = {name: Folder() for name in survey.counters}

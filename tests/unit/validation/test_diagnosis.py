@@ -117,15 +117,6 @@ def test_a_host_that_refuses_us_is_not_called_down(message, expected):
     assert (worst(run).verdict, worst(run).cause, worst(run).host) == (*expected, "d")
 
 
-def test_an_unused_second_port_is_no_fault_but_a_missing_rail_is():
-    down = Link("DOWN", 2, 0)
-    run = run_of({name: [port(), port(device="rxe1", link=down)] for name in "abc"})
-    transfer(run, "a", "b")
-    assert judge(run).verdict == "pass"
-    run.hosts["a"].ports[1].link = run.hosts["b"].ports[1].link = up()
-    assert (worst(run).host, worst(run).device, worst(run).cause) == ("c", "rxe1", "link-down")
-
-
 def test_a_kernel_warning_fails_a_run_that_is_otherwise_sound():
     run = cluster()
     transfer(run, "a", "b")

@@ -21,6 +21,8 @@ def schedule_group(planner: Planner, group: MulticastGroup, rail: Rail) -> None:
             planner.skip(_CHECK, [port], _NO_JOIN)
         elif port.can.why_no_multicast:
             planner.skip(_CHECK, [port], port.can.why_no_multicast)
+        elif not planner.supports(_CHECK, [port], "multicast"):
+            continue
         elif ip in port.ip_versions:
             members.append(port)
         else:

@@ -2,14 +2,16 @@
 
 from typing import Any, cast
 
+from rdmacheck.evidence.run import Feature
 from rdmacheck.plan import Plan, PlannedWorkload
-from rdmacheck.plan.workload import PathMtu, oversize_datagram
+from rdmacheck.plan.workload import ATOMICS, PathMtu, oversize_datagram
 from rdmacheck.results import Cause
 from rdmacheck.scenarios.transfer.job import TransferJob
 from rdmacheck.topology.pairs import in_rounds
 from rdmacheck.topology.planner import Planner, PortPair, job_settings, largest_mtu, shared_versions, traffic_seconds
 
 _CHECK = "accounting"
+_NO_PEER = "it has no peer in this run, so its network was not tested, only its loopback. Add a host on the same rail"
 
 
 def schedule_transfers(planner: Planner) -> None:
@@ -43,6 +45,8 @@ def _named_pair(planner: Planner, workload: PlannedWorkload) -> PortPair | None:
 
 
 def _add(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> None:
+    if not all(planner.supports(_CHECK, pair, feature) for feature in _features(workload)):
+        return
     versions, largest = _versions(planner, pair, workload), largest_mtu(pair)
     mtu, size = workload.mtu or largest, workload.message_bytes
     if not versions:
@@ -56,6 +60,12 @@ def _add(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> None:
         for ip in versions:
             fields = {"transport": workload.transport, "op": workload.op, "ip": ip}
             planner.add(transfer_job(planner.plan, pair, size, workload.count, mtu, **fields))
+
+
+def _features(workload: PlannedWorkload) -> list[Feature]:
+    if workload.transport != "rc":
+        return [workload.transport]
+    return ["atomics"] if workload.op in ATOMICS else []
 
 
 def _versions(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> list[int]:
@@ -76,4 +86,4 @@ def _note_untested(planner: Planner) -> None:
         planner.skip(_CHECK, untested, f"left out by the topology {planner.plan.topology}")
     for requester, responder in planner.pairs:
         if requester is responder:
-            planner.skip(_CHECK, [requester], "it has no peer, so only its loopback was tested")
+            planner.warn(_CHECK, [requester], _NO_PEER)
