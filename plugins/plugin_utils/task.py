@@ -1,4 +1,4 @@
-"""The base of the collection's action plugins. Every use of Ansible's private names is in this file."""
+"""The base of the collection's action plugins. They use Ansible's private names only through this file."""
 
 from __future__ import annotations
 

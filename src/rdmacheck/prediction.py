@@ -9,7 +9,7 @@ from rdmacheck.errors import InputError
 from rdmacheck.plan.workload import ATOMICS, oversize_datagram
 
 _UDP, _BTH, _ICRC = 8, 12, 4
-_FIXED_BYTES = {4: 20 + _UDP + _BTH + _ICRC, 6: 40 + _UDP + _BTH + _ICRC}
+FIXED_BYTES = {4: 20 + _UDP + _BTH + _ICRC, 6: 40 + _UDP + _BTH + _ICRC}
 _DETH, _RETH, _AETH, _IMMEDIATE, _ATOMIC_ETH, _ATOMIC_ACK_ETH = 8, 16, 4, 4, 28, 8
 #: rxe asks for an ACK on a message's last packet, and on every 66th within it.
 _PACKETS_PER_ACK = 66
@@ -69,7 +69,7 @@ def predict(transport: str, op: str, size: int, count: int, mtu: int, ip: int) -
     """`mtu` is the path MTU, and `ip` is 4 or 6."""
     if transport == "ud" and size > mtu:
         raise InputError(oversize_datagram(size, mtu))
-    fixed = _FIXED_BYTES[ip]
+    fixed = FIXED_BYTES[ip]
     packets = max(1, -(-size // mtu))
 
     def data(extra_headers: int) -> Flow:

@@ -19,9 +19,13 @@ def run(end: End) -> None:
     if end.party.index == 0:
         _ask(end, target)
     else:
-        for _unused in _ATTRIBUTES:
+        for _unused in _attributes(end):
             _let_target_catch_up(end)
     end.read_counters()
+
+
+def _attributes(end: End) -> tuple[str, ...]:
+    return _ATTRIBUTES + _ATTRIBUTES[-1:] if end.job.get("asks_twice") else _ATTRIBUTES
 
 
 def _ask(end: End, target: dict[str, Any]) -> None:
@@ -29,7 +33,7 @@ def _ask(end: End, target: dict[str, Any]) -> None:
     end.evidence["answers"] = answers
     route, timeout = end.job.get("route", "auto"), end.job.get("answer_seconds", 2.0)
     with PmaClient(end.port["device"], end.port["port"], route, timeout) as client:
-        for attribute in _ATTRIBUTES:
+        for attribute in _attributes(end):
             if all(answer["status"] in ("ok", "unsupported") for answer in answers):
                 answers.append(client.get(attribute, end.route_to(target), end.job["ends"][1]["port"]))
             _let_target_catch_up(end)

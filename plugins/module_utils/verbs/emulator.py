@@ -178,8 +178,8 @@ class _EmulatedQueuePair(QueuePair):
         connection.address.check_ranges()
         fields = connection._asdict()
         address = fields.pop("address")._asdict()
-        # The emulator sends untagged Ethernet, which has a place for neither.
-        del address["lid"], address["service_level"]
+        # The emulator sends untagged Ethernet, which has no place for these.
+        del address["lid"], address["service_level"], address["is_global"]
         self._channel.call("connect", None, qpn=self.number, **address, **fields)
         self._ready = True
 

@@ -8,6 +8,12 @@ from msgspec import Struct
 class Capabilities(Struct, frozen=True, forbid_unknown_fields=True):
     #: Its byte counters count whole IP datagrams.
     counts_ip_datagrams: bool = False
+    #: Or else, where it was measured: the bytes that they count beyond the IP datagram on Ethernet, and around the
+    #: payload and the extension headers on InfiniBand.
+    ethernet_extra_bytes: int | None = None
+    infiniband_packet_bytes: int | None = None
+    #: By operation, the counter of the messages that it serves as the responder.
+    request_counters: dict[str, str] = {}
     #: It sends the acknowledgements that `prediction` gives, and no others.
     acknowledges_as_predicted: bool = False
     #: Traffic from the port to itself passes its counters.

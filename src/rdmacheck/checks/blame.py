@@ -1,7 +1,7 @@
 """Decide which end of a failed pair is at fault, from how each end fared against a good port."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rdmacheck.checks import wording
 from rdmacheck.checks.case import Observation, first
@@ -18,6 +18,7 @@ class Blame:
     reason: str
     #: What the retest showed, where it tells more than the first failure did.
     cause: Cause | None = None
+    is_proven: bool = True
 
 
 def is_open_failure(observation: Observation) -> bool:
@@ -63,7 +64,7 @@ class Retests:
         if self._trust(suspect) != self._trust(partner):
             bad, good = sorted((suspect, partner), key=self._trust)
             return [Blame(bad, wording.failed_retest(good))]
-        return [Blame(port, wording.NO_SOUND_PORT) for failure in failures for port in failure.toward]
+        return [Blame(port, wording.NO_SOUND_PORT, is_proven=False) for failure in failures for port in failure.toward]
 
     def _trust(self, port: PortId) -> tuple[bool, bool]:
         return port in self.cleared, port not in self._failed_at_first
@@ -74,7 +75,7 @@ class Retests:
         cause = _cause_shown_by(found)
         if is_bystander or cause is None:
             return blame
-        return Blame(blame.port, f"{blame.reason} {wording.RETEST_SHOWS[cause]}", cause)
+        return replace(blame, reason=f"{blame.reason} {wording.RETEST_SHOWS[cause]}", cause=cause)
 
 
 def _cause_shown_by(retests: list[Observation]) -> Cause | None:

@@ -9,7 +9,7 @@ from rdmacheck.checks.blame import Blame, Retests, is_open_failure
 from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.unfinished import Omitted, Unfinished
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict, worst_first
-from rdmacheck.results.facts import Loss, Symptom, Symptoms, lost_packets
+from rdmacheck.results.facts import Loss, Symptom, Symptoms, Unproven, lost_packets
 
 #: A finding lists this many of its symptoms. The saved run keeps them all.
 _MOST_SYMPTOMS = 50
@@ -136,6 +136,8 @@ def _host_finding(host: str, found: list[Observation], blame: Blame | None) -> R
         result = replace(own.result, verdict=result.verdict)
     elif (received := result.fact(Received)) and received.receiver != host:
         sentences.append(wording.unheard(host))
+    if blame and not blame.is_proven and not any(each.conclusive for each in found):
+        result = replace(result, facts=(*result.facts, Unproven(proven=False)))
     if result.cause in wording.ADVICE:
         sentences.append(wording.ADVICE[result.cause])
     return _standing_for(found, result, sentences)

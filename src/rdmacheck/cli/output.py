@@ -105,6 +105,8 @@ def output_options(command: Command) -> Command:
     @functools.wraps(command)
     def with_output(name: str | None, path: Path | None, verbose: bool, **rest: Any) -> Any:
         path = None if path == Path("-") else path
+        if path and path.suffix.lower() == ".gz":
+            raise click.UsageError("--output is never compressed; give it a name that does not end in .gz.")
         if path:
             require_writable(path)
         return command(output=Output(_choose_format(name, path), path, verbose), **rest)

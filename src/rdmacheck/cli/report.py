@@ -26,11 +26,13 @@ def report(run: Path, output: Output, history: Path | None) -> None:
     """
     # Imported here because `rdmacheck --help` loads this module.
     from rdmacheck.nightly.history import read_history
-    from rdmacheck.nightly.saved import is_evidence, open_report
+    from rdmacheck.nightly.saved import is_evidence, is_saved_run, open_report
 
     judged = open_report(run)
     if output.path and is_evidence(judged.path or run, output.path):
         raise click.UsageError(f"Writing to {output.path} would overwrite the saved run.")
+    if output.path and history and is_evidence(history, output.path) and is_saved_run(output.path):
+        raise click.UsageError(f"Writing to {output.path} would overwrite a run of the history.")
     judged.trend = read_history(history, judged)
     if output.path or output.format is not TABLE:
         for reason in judged.trend.unreadable:

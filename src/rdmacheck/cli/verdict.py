@@ -29,6 +29,7 @@ def verdict_options(command: Command) -> Command:
     def with_destinations(output: Output, save: Path | None, **rest: Any) -> Any:
         if save:
             require_writable(save)
+        refuse_overwriting(save, rest.get("target"), rest.get("plan"))
         refuse_overwriting(output.path, rest.get("target"), save, rest.get("plan"))
         return command(output=output, save=save, **rest)
 

@@ -42,6 +42,9 @@ class SurveyedPort(Port):
         gid = self.survey.gids.get(str(ip))
         return None if gid is None or is_link_local(gid.gid) else gid.subnet
 
+    def is_tagged(self, ip: int) -> bool:
+        return self.has_address(ip) and self.survey.gids[str(ip)].is_tagged
+
     def has_address(self, ip: int) -> bool:
         return str(ip) in self.survey.gids
 

@@ -19,6 +19,14 @@ def is_evidence(saved: Path, path: Path) -> bool:
     return path == saved or (saved in path.parents and path.exists() and is_data)
 
 
+def is_saved_run(path: Path) -> bool:
+    try:
+        load_run(path)
+    except InputError:
+        return False
+    return True
+
+
 def open_report(path: Path) -> Report:
     """A folder of nights stands for the newest."""
     if archive := Archive.at(path):

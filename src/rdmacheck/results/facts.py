@@ -29,6 +29,12 @@ def lost_packets(result: Result) -> int:
     return (result.fact(Loss) or Loss(0)).lost_packets
 
 
+class Unproven(Fact, frozen=True):
+    """The finding names the likelier of two hosts, which is no ground to drain it."""
+
+    proven: bool
+
+
 class Symptom(Struct):
     check: str
     verdict: Verdict

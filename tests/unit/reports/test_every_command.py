@@ -2,6 +2,7 @@
 
 import csv
 import io
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -9,12 +10,15 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from rdmacheck.cli.main import rdmacheck
+from rdmacheck.evidence.run import PortId
 from rdmacheck.evidence.store import load_run
 from rdmacheck.nightly.archive import Night
 from rdmacheck.reports.formats import FORMATS
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Cause, HostPlace, Place, Result, Verdict
 from tests.unit.reports.runs import DATA, FAULTY, keep_night, snapshot
+from tests.unit.validation.evidence import add_transfer, port, run_of
+from tests.unit.validation.test_accounting import LOST_ONE
 
 FLEET = DATA.parent / "golden/audits/fleet.json.gz"
 
@@ -84,6 +88,23 @@ def test_only_a_host_reaches_the_drain_list():
     assert FORMATS["drain"].write(report) == "gpu1\n"
     assert FORMATS["drain"].caveats(report) == ["No host is to blame for 2 failures; another format shows what is"]
     assert "FAIL leaf1: loss" in FORMATS["markdown"].write(report)
+
+
+def test_a_host_that_nothing_convicts_is_not_drained():
+    two = run_of({"a": port(), "b": port()})
+    for retest_of in (None, PortId("b", "rxe0", 1), PortId("a", "rxe0", 1)):
+        add_transfer(two, "a", "b", LOST_ONE, retest_of=retest_of)
+    typo = Report({"provision": [Result("provision", Verdict.FAIL, "no such profile", HostPlace("b"))]})
+    for report in (Report.of_run(two), typo):
+        assert (report.results[0].host, FORMATS["drain"].write(report)) == ("b", "")
+        assert FORMATS["drain"].caveats(report)[0].endswith("the fault is theirs: b")
+
+
+def test_a_report_never_replaces_a_run_of_its_history(tmp_path):
+    shutil.copy(FAULTY, old := tmp_path / "old.json")
+    for output, status in ((old, 2), (tmp_path / "out.json.gz", 2), *[(tmp_path / "out.json", 1)] * 2):
+        assert run("report", FAULTY, "--history", tmp_path, "--format", "json", "-o", output).exit_code == status
+    assert old.read_bytes() == FAULTY.read_bytes()
 
 
 @pytest.mark.parametrize("option", ["--plan", "--save", "-i"])

@@ -29,6 +29,7 @@ PMA = {
     "rx_bytes": "port_rcv_data",
 }
 ERDMA = {figure: f"{figure}_cnt" for figure in RXE}
+BNXT = {figure: figure.replace("packets", "pkts") for figure in RXE}
 START = 1_000_000
 
 
@@ -46,13 +47,17 @@ def port(kind="rxe-7.3", device="rxe0", **changes):
         "rxe-7.3": {"hw_counters": [*RXE.values(), *RXE_EVENTS], "counters": [*PMA.values()]},
         "rxe-6.12": {"hw_counters": [*RXE_PACKETS.values(), *RXE_EVENTS]},
         "mlx5": {
-            "hw_counters": ["out_of_sequence", "local_ack_timeout_err"],
+            "hw_counters": ["out_of_sequence", "local_ack_timeout_err", "roce_adp_retrans"],
             "counters": [*PMA.values(), "symbol_error"],
         },
+        "bnxt_re": {"hw_counters": [*BNXT.values(), "to_retransmits"]},
         "erdma": {"hw_counters": [*ERDMA.values(), "tx_pps_limit_drop_cnt", "rx_pps_limit_drop_cnt"]},
     }[kind]
     fields = {
-        "identity": {"driver": {"mlx5": "mlx5_core", "erdma": "erdma"}.get(kind), "node_type": "CA"},
+        "identity": {
+            "driver": {"mlx5": "mlx5_core", "erdma": "erdma", "bnxt_re": "bnxt_en"}.get(kind),
+            "node_type": "CA",
+        },
         "link": up(),
         "link_layer": "Ethernet",
         "active_mtu": 4096,
@@ -118,8 +123,12 @@ def _as_counted(survey, sent, received):
         "rx_bytes": received.bytes,
     }
     if survey.identity["driver"] == "mlx5_core":
+        # Its bytes are the IP datagram and the Ethernet header; on InfiniBand, 24 where IPv4 has 44.
+        extra = 24 - 44 if survey.link_layer == "InfiniBand" else 14
+        figures["tx_bytes"] += extra * sent.packets
+        figures["rx_bytes"] += extra * received.packets
         return {f"counters/{PMA[name]}": value // (4 if "bytes" in name else 1) for name, value in figures.items()}
-    names = ERDMA if survey.identity["driver"] == "erdma" else RXE
+    names = {"erdma": ERDMA, "bnxt_en": BNXT}.get(survey.identity["driver"], RXE)
     present = survey.counters["hw_counters"].values
     return {names[figure]: value for figure, value in figures.items() if names[figure] in present}
 

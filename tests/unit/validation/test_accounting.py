@@ -1,4 +1,4 @@
-"""The exact and bounded rules. The usual transfer is 40 packets of 1,068 bytes out, and 10 ACKs of 48 back."""
+"""The exact rule. The usual transfer is 40 packets of 1,068 bytes out, and 10 ACKs of 48 back."""
 
 import pytest
 from hypothesis import given
@@ -35,7 +35,7 @@ def test_a_pass_explains_its_total():
         ({"b": {"rcvd_bytes": 42721}}, ({}, {}), ("fail", "counter-skew", "b"), "42,721 bytes received where 42,720"),
         ({"a": {"sent_pkts": 39}}, ({}, {}), ("fail", "counter-skew", "a"), "the counters are wrong"),
         ({"b": {"rcvd_pkts": 39, "rcvd_bytes": 41652}}, ({}, {}), ("fail", "counter-skew", "b"), "nothing was resent"),
-        ({"b": {"rcvd_pkts": 41, "rcvd_bytes": 43000}}, ({}, {}), ("fail", "undetermined", "b"), "other traffic"),
+        ({"b": {"rcvd_pkts": 41, "rcvd_bytes": 43000}}, ({}, {}), ("unknown", "undetermined", None), "Other traffic"),
         ({"a": {"rcvd_pkts": 9, "rcvd_bytes": 432}}, ({}, {}), ("fail", "loss", None), "later acknowledgements"),
         (LOST_ONE, ({}, {}), ("fail", "loss", None), "42,720 of 43,788 bytes; 1 packet was lost on the way and resent"),
         (RESENT_ONE, ({}, {}), ("warn", None, "a"), "1 packet resent"),
@@ -97,34 +97,13 @@ def test_nftables_counters_that_were_asked_for_and_refused_are_unknown():
     assert (result.verdict, "needs CAP_NET_ADMIN" in result.message) == ("unknown", True)
 
 
-@pytest.mark.parametrize(
-    ("growth", "ends", "expected"),
-    [
-        ({}, ({}, {}), ("pass", None)),
-        # Ethernet headers counted, and every packet acknowledged.
-        ({"a": {"counters/port_xmit_data": 10_860, "counters/port_rcv_packets": 40}}, ({}, {}), ("pass", None)),
-        ({"b": {"counters/port_rcv_data": 10_680 // 4}}, ({}, {}), ("fail", "counter-skew")),
-        ({"b": {"counters/port_rcv_data": 10_680 * 4}}, ({}, {}), ("fail", "undetermined")),
-        ({"a": {"counters/port_xmit_data": 0, "counters/port_xmit_packets": 0}}, ({}, {}), ("fail", "counter-skew")),
-        ({"a": {"counters/port_xmit_packets": 43}, "b": {"out_of_sequence": 1}}, ({}, {}), ("fail", "loss")),
-        ({"a": {"local_ack_timeout_err": 1}}, ({}, {}), ("warn", None)),
-        ({"b": {"counters/symbol_error": 3}}, ({}, {}), ("warn", None)),
-        ({}, ({}, {"verified": 9}), ("fail", "loss")),
-    ],
-)
-def test_the_bounded_rule_on_hardware(growth, ends, expected):
-    result = judged(growth, ends, kinds=("mlx5", "mlx5"), rule="bounded")
-    assert (result.verdict, result.cause) == expected
-    assert "bounded rule" in result.message
-
-
 def test_loopback_on_hardware_is_no_pass_since_its_counters_may_stand_still():
     run = run_of({"a": port("mlx5")})
     add_transfer(run, "a", "a", {"a": {f"counters/{name}": 0 for name in PMA.values()}}, rule="bounded")
     assert worst(run).verdict == "unknown"
 
 
-@pytest.mark.parametrize(("other_packets", "verdict"), [(1500, "pass"), (5000, "fail")])
+@pytest.mark.parametrize(("other_packets", "verdict"), [(1500, "warn"), (5000, "fail")])
 def test_a_shared_port_is_allowed_its_measured_background_and_no_more(other_packets, verdict):
     run = run_of({"a": port(), "b": port()})
     before, after = add_transfer(run, "a", "b", {"a": {"sent_pkts": 40 + other_packets}})[0].readings

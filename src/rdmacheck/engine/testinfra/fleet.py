@@ -21,11 +21,14 @@ class TestinfraFleet(Fleet):
     def __init__(self, hosts: Iterable[Any]) -> None:
         self._hosts = {host_name(host): host for host in hosts}
         self.hosts = list(self._hosts)
+        self._variables: dict[str, Mapping[str, Any]] = {}
 
     def variable(self, host: str, name: str) -> Any:
         """Only `ansible://` has an inventory."""
         backend = self._hosts[host].backend
-        return backend.get_variables().get(name) if backend.HAS_RUN_ANSIBLE else None
+        if host not in self._variables:
+            self._variables[host] = backend.get_variables() if backend.HAS_RUN_ANSIBLE else {}
+        return self._variables[host].get(name)
 
     def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
         pool = ThreadPoolExecutor(_AT_ONCE)

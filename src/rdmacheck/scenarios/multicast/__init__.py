@@ -10,6 +10,7 @@ from rdmacheck.results import Verdict
 from rdmacheck.scenarios.multicast.facts import Group, deliveries_at
 from rdmacheck.scenarios.multicast.gathering import Gathering
 from rdmacheck.scenarios.multicast.job import MulticastJob
+from rdmacheck.scenarios.multicast.patterns import Patterns
 from rdmacheck.scenarios.multicast.rule import judge
 from rdmacheck.scenarios.multicast.schedule import schedule_group
 from rdmacheck.support.text import named
@@ -23,8 +24,7 @@ class Multicast(Scenario[MulticastJob]):
 
     def schedule(self, planner: Planner) -> None:
         for group in planner.plan.multicast:
-            for rail in planner.rails[:1]:
-                schedule_group(planner, group, rail)
+            schedule_group(planner, group)
 
     def cost(self, job: MulticastJob) -> Flow:
         return job.flow(job.count * len(job.phases) + len(job.ends) * job.roll_call)
@@ -36,20 +36,32 @@ class Multicast(Scenario[MulticastJob]):
 
     def check(self, case: Case, job: MulticastJob) -> list[Observation]:
         conclusions, finished = {}, {}
-        for end, record in enumerate(case.records_of(job)):
-            if conclusion := _interrupted(job, end, record):
+        records = case.records_of(job)
+        for end, record in enumerate(records):
+            if conclusion := _left_alone(records, end) or _interrupted(job, end, record):
                 conclusions[end] = conclusion
             elif record:
                 finished[end] = record
         gathering = Gathering(job, finished)
+        patterns = Patterns(gathering)
         for end in finished:
-            conclusion = judge(gathering, end, case.ports[job.ends[end]])
+            conclusion = judge(gathering, patterns, end, case.ports[job.ends[end]])
             conclusions[end] = conclusion.with_facts(deliveries_at(gathering, end))
         observations = []
         for end, port in enumerate(job.ends):
             conclusion = conclusions[end].with_facts(Group(job.group), Received(port.host))
             observations.append(case.observe("multicast", f"{job.group} at {port}", conclusion, job.ends, job, port))
         return observations
+
+
+def _left_alone(records: list[Record | None], end: int) -> Conclusion | None:
+    """It had no part left, because the end that leads the job cannot attach."""
+    leader, own = records[0], records[end]
+    if leader and leader.failure and own and own.failure:
+        kinds = (leader.failure.kind, own.failure.kind)
+        if kinds == ("unsupported", "peer_left"):
+            return Conclusion(Verdict.SKIP, f"its peer {own.failure.peer} does not support it.")
+    return None
 
 
 def _interrupted(job: MulticastJob, end: int, record: Record | None) -> Conclusion | None:

@@ -29,3 +29,13 @@ def multicast_phases(behaviours: Sequence[str]) -> list[Phase]:
         phases.append(phase("second queue pairs have left", 0, [_FIRST] * count))
     phases.append(phase("some have left", 0, [*[_FIRST] * last, _NEITHER]))
     return phases
+
+
+def named_phases(behaviours: Sequence[str], senders: Sequence[int], members: Sequence[int]) -> list[Phase]:
+    """Each sender sends to the members, and then the first sends once they have left."""
+    joins = [behaviour == "linux" for behaviour in behaviours]
+    attached = [_NEITHER] * len(behaviours)
+    for member in members:
+        attached[member] = _BOTH
+    phases = [Phase("the members have joined", sender, attached, joins) for sender in senders]
+    return [*phases, Phase("all have left", senders[0], [_NEITHER] * len(behaviours), joins)]

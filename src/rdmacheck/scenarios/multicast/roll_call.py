@@ -25,14 +25,16 @@ class Attendance:
         self.sound_senders = {end for end in calls if complaints[end] < others}
         self.sound_receivers = {end for end in calls if len(self._wrong[end]) < others}
 
+    def wrong_at(self, receiver: int) -> dict[int, Cause]:
+        return self._wrong.get(receiver, {})
+
     def misheard_by(self, receiver: int) -> dict[int, Cause]:
         """The senders that others heard well and this receiver did not."""
-        wrong = self._wrong.get(receiver, {})
-        return {sender: cause for sender, cause in wrong.items() if sender in self.sound_senders}
+        return {sender: cause for sender, cause in self.wrong_at(receiver).items() if sender in self.sound_senders}
 
     def unexplained_at(self, receiver: int) -> Cause | None:
         """What went wrong here that no bad sender accounts for."""
-        for sender, cause in self._wrong.get(receiver, {}).items():
+        for sender, cause in self.wrong_at(receiver).items():
             if not self.fault_of_sender(sender):
                 return cause
         return None

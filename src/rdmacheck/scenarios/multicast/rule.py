@@ -1,15 +1,20 @@
 """Judge one port's part in a multicast job."""
 
-from rdmacheck.checks.case import Conclusion, sole
+import msgspec
+
+from rdmacheck.checks.case import Conclusion, Doubt, sole
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import SurveyedPort
-from rdmacheck.results import Verdict
+from rdmacheck.results import Cause, Verdict
 from rdmacheck.scenarios.multicast import wording
 from rdmacheck.scenarios.multicast.counters import Tally
 from rdmacheck.scenarios.multicast.gathering import Cell, Gathering
+from rdmacheck.scenarios.multicast.job import MulticastJob
+from rdmacheck.scenarios.multicast.patterns import Patterns
+from rdmacheck.scenarios.multicast.phases import named_phases
 
 
-def judge(gathering: Gathering, end: int, port: SurveyedPort) -> Conclusion:
+def judge(gathering: Gathering, patterns: Patterns, end: int, port: SurveyedPort) -> Conclusion:
     """Its queue pairs worked, and each got what its role demands, intact. It heard and was heard in the roll call.
     Every phase was sent, and its counters agree.
     """
@@ -19,6 +24,8 @@ def judge(gathering: Gathering, end: int, port: SurveyedPort) -> Conclusion:
     if record.damaged:
         culprit = sole(job.ends[other] for other, theirs in gathering.records.items() if theirs.damaged)
         return Conclusion(Verdict.FAIL, wording.corrupt(record), culprit=culprit)
+    if shared_fault := _not_the_receivers_fault(gathering, patterns, end):
+        return shared_fault
     misdelivery = _misdelivery(gathering, end)
     if misdelivery and misdelivery.culprit == port.id:
         return misdelivery
@@ -35,6 +42,37 @@ def judge(gathering: Gathering, end: int, port: SurveyedPort) -> Conclusion:
     if job.match_qpn and len({theirs.qpns[0] for theirs in gathering.records.values() if theirs.qpns}) != 1:
         return Conclusion(Verdict.UNKNOWN, wording.UNMATCHED_NUMBERS)
     return Conclusion(Verdict.PASS, wording.delivered(gathering, end, port, is_exact=tally.is_exact))
+
+
+def _not_the_receivers_fault(gathering: Gathering, patterns: Patterns, end: int) -> Conclusion | None:
+    """The network is split, a sender gets through only at times, or a single path is bad."""
+    job, complaints = gathering.job, patterns.complaints.get(end, {})
+    if not all(cell.is_right or cell.is_remote_member for cell in gathering.cells[end]):
+        return None
+    if patterns.groups:
+        return Conclusion(Verdict.FAIL, wording.split(job, patterns.groups), Cause.MULTICAST_DROP)
+    if end in patterns.flaky_senders:
+        cause = patterns.flaky_senders[end]
+        return Conclusion(Verdict.FAIL, wording.flaky(cause), cause, job.ends[end])
+    if not complaints:
+        return None
+    cause = min(complaints.values(), key=lambda each: each.rank)
+    text = wording.not_heard_well(cause, [job.ends[sender].host for sender in complaints])
+    if patterns.flaky_senders.keys() >= complaints.keys():
+        return Conclusion(Verdict.FAIL, text, cause)
+    if (sender := patterns.lone_sender(end)) is not None:
+        return Conclusion(Verdict.FAIL, text, cause, doubt=_with_more_from(job, sender, end))
+    return None
+
+
+def _with_more_from(job: MulticastJob, sender: int, receiver: int) -> Doubt | None:
+    """Many messages from the sender and from one other may show which end is at fault."""
+    if job.is_second_try or not job.roll_call:
+        return None
+    ends = range(len(job.ends))
+    other = next(end for end in ends if end not in (sender, receiver))
+    phases = named_phases(job.behaviours, [sender, other], ends)
+    return Doubt(msgspec.structs.replace(job, phases=phases, roll_call=False), is_superseded=False)
 
 
 def _roll_call_fault(gathering: Gathering, end: int) -> Conclusion | None:

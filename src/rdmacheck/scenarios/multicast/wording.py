@@ -1,11 +1,13 @@
 """The words of multicast results."""
 
+from rdmacheck.checks.crossing import Crossing
 from rdmacheck.counters.growth import Change
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Phase, Record
 from rdmacheck.results import Cause
 from rdmacheck.scenarios.multicast.gathering import Cell, Gathering
 from rdmacheck.scenarios.multicast.job import MulticastJob
+from rdmacheck.support import hostlist
 from rdmacheck.support.text import counted, named
 
 SELF_DELIVERY = {
@@ -17,6 +19,8 @@ UNMATCHED_NUMBERS = (
     "delivery was right, but the hosts' queue pair numbers were too far apart to give them the sender's. "
     "Provision the devices anew and run again."
 )
+UNMEASURED = "How this adapter counts multicast has not been measured, so this alone is no failure."
+COUNTERS_UNCHECKED = "delivery was right, but the counters were not checked: other traffic could have hidden an error."
 _HOW = {Cause.MULTICAST_DROP: "did not get", Cause.MULTICAST_DUPLICATE: "got more than one copy of"}
 
 
@@ -73,8 +77,21 @@ def uncounted(change: Change) -> str:
     return "delivery was right, but it has no packet counters."
 
 
-def miscounted(phase: Phase, change: Change, due: int) -> str:
-    return f"delivery was right, but when {phase.name}, {change.source} grew by {change.value:,} where {due:,} was due."
+def miscounted(phase: Phase, crossing: Crossing) -> str:
+    return f"delivery was right, but when {phase.name}, {crossing}."
+
+
+def split(job: MulticastJob, groups: list[list[int]]) -> str:
+    names = (hostlist.fold(job.ends[end].host for end in group) for group in groups)
+    return f"these groups of hosts hear only their own multicast: {' and '.join(names)}."
+
+
+def flaky(cause: Cause) -> str:
+    return f"several hosts that hear each other well {_HOW.get(cause, 'got wrongly')} some of its messages."
+
+
+def not_heard_well(cause: Cause, senders: list[str]) -> str:
+    return f"it {_HOW.get(cause, 'got wrongly')} some messages of {named(senders)}, and hears other hosts well."
 
 
 def delivered(gathering: Gathering, end: int, port: SurveyedPort, *, is_exact: bool) -> str:

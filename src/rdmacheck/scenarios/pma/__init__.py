@@ -25,10 +25,11 @@ class Pma(Scenario[PmaJob]):
             pairs += _pairs(planner, rail)
         for pair in in_rounds(pairs):
             if ip := planner.ip_version("pma", pair):
-                planner.add(PmaJob(ip=ip, route=planner.plan.pma_route, **job_settings(planner.plan, pair)))
+                settings = job_settings(planner.plan, pair)
+                planner.add(PmaJob(ip=ip, route=planner.plan.pma_route, asks_twice=pair[1].is_infiniband, **settings))
 
     def cost(self, job: PmaJob) -> Flow:
-        return mads(2 * GETS, job.ip)
+        return mads(2 * (GETS + job.asks_twice), job.ip)
 
     def describe(self, job: PmaJob) -> str:
         return f"{job.ends[0].host} asks the PMA of {job.ends[1]}"

@@ -6,7 +6,7 @@ from rdmacheck.counters.readings import BYTES_PER_WORD, Counters
 from rdmacheck.evidence.movement import Movement
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Job, Pair, PmaAnswer, Record
-from rdmacheck.prediction import Flow, predict
+from rdmacheck.prediction import FIXED_BYTES, Flow, predict
 
 GETS = 3
 _MAD_BYTES = 256
@@ -15,6 +15,8 @@ _MAD_BYTES = 256
 class PmaJob(Job, tag="pma", kw_only=True):
     ends: Pair
     route: str = "auto"
+    #: Ask for the traffic counters a second time, so that their growth can be compared.
+    asks_twice: bool = False
 
 
 class Field(NamedTuple):
@@ -57,12 +59,29 @@ class Inquiry:
                 return answer
         return None
 
+    def earlier_like(self, answer: PmaAnswer) -> PmaAnswer | None:
+        for each in self.answers:
+            if each is not answer and (each.attribute, each.status) == (answer.attribute, "ok"):
+                return each
+        return None
+
+    @property
+    def saw_strays(self) -> bool:
+        """On some side, more packets crossed than the Gets, with bytes enough to be real ones."""
+        grown = {field.figure: self.after[path] - self.before[path] for field, path in self.mirrored.items()}
+        own = mads(self.gets, self.job.ip)
+        for side in ("tx", "rx"):
+            packets, size = grown[f"{side}_packets"] - own.packets, grown[f"{side}_bytes"] - own.bytes
+            if packets > 0 and size >= packets * FIXED_BYTES[4]:
+                return True
+        return False
+
     @property
     def is_exact(self) -> bool:
         """The Gets and their replies are all that crossed the port, and it counts them in a known way."""
         asker, target = self.job.ends
         is_alone = self.is_quiet and self.unanswered_gets == 0 and asker != target
-        return is_alone and bool(self.mirrored) and self.job.rule != "bounded"
+        return is_alone and bool(self.mirrored) and self.job.rule != "bounded" and not self.saw_strays
 
 
 def _values(counters: Counters) -> dict[str, int]:

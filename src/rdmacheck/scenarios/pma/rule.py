@@ -25,6 +25,8 @@ def judge(inquiry: Inquiry) -> Conclusion:
     if complaints := list(_disagreements(inquiry, answer)) or _all_zero(answer):
         found = wording.Disagreements(complaints)
         return Conclusion(Verdict.FAIL, str(found), Cause.COUNTER_SKEW, port, facts=(found,))
+    if _has_other_totals(inquiry, answer):
+        return Conclusion(Verdict.WARN, wording.OTHER_TOTALS)
     agreement = wording.agreement(inquiry, answer)
     text = wording.agreed(inquiry, answer, agreement)
     if inquiry.unanswered_gets > 0:
@@ -51,6 +53,10 @@ def _blind_spot(inquiry: Inquiry, answer: PmaAnswer) -> str | None:
 
 
 def _disagreements(inquiry: Inquiry, answer: PmaAnswer) -> Iterator[str]:
+    if inquiry.port.is_infiniband:
+        # Firmware answers the wire and the driver answers sysfs, and a reset of either parts their totals.
+        yield from _growth_outside_readings(inquiry, answer)
+        return
     if inquiry.is_quiet:
         yield from _files_against_mirrored(inquiry, inquiry.before)
         yield from _files_against_mirrored(inquiry, inquiry.after)
@@ -91,6 +97,23 @@ def _outside_readings(inquiry: Inquiry, answer: PmaAnswer, names: Iterable[str])
         first, last = inquiry.before.get(f"counters/{name}"), inquiry.after.get(f"counters/{name}")
         if seen is not None and first is not None and last is not None and not first <= seen <= last:
             yield f"the wire gives {name} {seen:,} where counters/ gave {first:,} before and {last:,} after"
+
+
+def _growth_outside_readings(inquiry: Inquiry, answer: PmaAnswer) -> Iterator[str]:
+    """Between two answers one Get and one reply crossed the port, and no more than between the readings."""
+    earlier = inquiry.earlier_like(answer)
+    if earlier is None:
+        return
+    for name in FIELD_NAMES:
+        seen = answer.fields[name] - earlier.fields.get(name, 0)
+        most = inquiry.after[f"counters/{name}"] - inquiry.before[f"counters/{name}"]
+        if not 0 < seen <= most:
+            yield f"between two Gets the wire's {name} grew by {seen:,}, where counters/ allows 1 to {most:,}"
+
+
+def _has_other_totals(inquiry: Inquiry, answer: PmaAnswer) -> bool:
+    """And no growth to compare in their place."""
+    return inquiry.earlier_like(answer) is None and any(_outside_readings(inquiry, answer, FIELD_NAMES))
 
 
 def _all_zero(answer: PmaAnswer) -> list[str]:

@@ -11,14 +11,17 @@ from rdmacheck.scenarios.pma.inquiry import Inquiry
 from rdmacheck.support.text import named
 
 _DEFECTS = {"zeroed_mad_header": "the answer's MAD header is all zeros, a driver defect that makes perfquery fail"}
+OTHER_TOTALS = "the wire and counters/ have different totals, as after a reset, and one answer shows no growth."
 _SHOWN = ("route", "status", "fields", "saturated", "defects")
 _ONE_AGREES = {
     "exact": "the wire ({} route), counters/ and hw_counters agree exactly",
     "bounded": "the wire ({} route) lies between two readings of counters/",
+    "growth": "the wire ({} route) grew as counters/ did",
 }
 _ALL_AGREE = {
     "exact": "the wire, counters/ and hw_counters agree exactly",
     "bounded": "the wire's answer lies between two readings of counters/",
+    "growth": "the wire's answers grew as counters/ did",
 }
 
 
@@ -41,7 +44,7 @@ class Disagreements(Fact, frozen=True):
 
 
 class Agreement(Foldable, frozen=True):
-    rule: Literal["exact", "bounded"]
+    rule: Literal["exact", "bounded", "growth"]
     notes: list[str]
 
     @property
@@ -57,6 +60,8 @@ class Agreement(Foldable, frozen=True):
 
 def agreement(inquiry: Inquiry, answer: PmaAnswer) -> Agreement:
     notes = [_DEFECTS.get(defect, defect) for defect in answer.defects]
+    if inquiry.earlier_like(answer):
+        return Agreement("growth", notes)
     return Agreement("exact" if inquiry.is_exact else "bounded", notes)
 
 

@@ -4,7 +4,8 @@ from rdmacheck.checks.case import Conclusion, sole
 from rdmacheck.results import Cause, Verdict
 from rdmacheck.results.facts import Loss
 from rdmacheck.scenarios.transfer import wording
-from rdmacheck.scenarios.transfer.facts import Drops
+from rdmacheck.scenarios.transfer.bounded_rule import judge_within_bounds
+from rdmacheck.scenarios.transfer.facts import Drops, Sensitivity
 from rdmacheck.scenarios.transfer.witnesses import Direction, Transfer, Witness
 
 #: No RoCEv2 datagram is smaller, and none has more than this around its payload.
@@ -46,13 +47,18 @@ def _was_disturbed(transfer: Transfer) -> bool:
 def _judge_undisturbed(transfer: Transfer) -> Conclusion:
     wrong = [witness for witness in transfer.witnesses if witness.seen != witness.predicted]
     if not wrong:
-        return Conclusion(Verdict.PASS, wording.agreed_exactly(transfer))
+        return Conclusion(Verdict.PASS, wording.agreed_exactly(transfer), facts=(_to_the_byte(transfer),))
     if _only_acknowledgements_lost(transfer, wrong):
         return _loss(transfer, transfer.directions[1:])
-    culprit = sole(witness.port.id for witness in wrong)
     if _could_be_other_traffic(transfer, wrong):
-        return Conclusion(Verdict.FAIL, wording.surplus(wrong), culprit=culprit)
+        return judge_within_bounds(transfer)
+    culprit = sole(witness.port.id for witness in wrong)
     return Conclusion(Verdict.FAIL, wording.miscounted(wrong), Cause.COUNTER_SKEW, culprit)
+
+
+def _to_the_byte(transfer: Transfer) -> Sensitivity:
+    counts_bytes = any(witness.unit == "bytes" for witness in transfer.witnesses)
+    return Sensitivity({"packets": 1, "bytes": 1 if counts_bytes else None})
 
 
 def _only_acknowledgements_lost(transfer: Transfer, wrong: list[Witness]) -> bool:

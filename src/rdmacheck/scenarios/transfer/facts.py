@@ -40,17 +40,14 @@ class Bound(Struct):
     most: int
     background_per_second: float
 
-    @property
-    def is_too_low(self) -> bool:
-        return self.seen < self.least
-
-    @property
-    def is_too_high(self) -> bool:
-        return self.seen > self.most
-
 
 class Bounds(Fact, frozen=True):
     bounds: list[Bound]
+
+
+class Sensitivity(Fact, frozen=True):
+    #: By unit, the least that a counter of the data could have been wrong by and been sure not to pass.
+    smallest_error: dict[str, int | None]
 
 
 class Account(Foldable, frozen=True):
@@ -104,7 +101,9 @@ class Account(Foldable, frozen=True):
         for result in group[1:]:
             total += result.require(Account).predicted.total
         if self.rule == "bounded":
-            return f"{opening}, {total.payload:,} bytes of payload, all verified; counters lie within the bounded rule."
+            errors = [result.require(Sensitivity).smallest_error for result in group]
+            worst = {unit: max(filter(None, (each[unit] for each in errors)), default=None) for unit in errors[0]}
+            return f"{opening}, {total.payload:,} bytes of payload, all verified; counters agree; {would_catch(worst)}."
         if self._byte_source is None:
             unchecked = "Bytes were not checked where a port has no byte counters."
             return f"{opening}, {total.packets:,} packets; {AGREE_EXACTLY}; payload verified. {unchecked}"
@@ -113,6 +112,11 @@ class Account(Foldable, frozen=True):
         if self._byte_source == NFTABLES:
             text += " nftables counted the bytes."
         return text
+
+
+def would_catch(error: dict[str, int | None]) -> str:
+    sizes = (counted(size, unit.removesuffix("s")) for unit, size in error.items() if size)
+    return f"an error of {' or '.join(sizes)} would have shown"
 
 
 def sum_of_parts(parts: dict[str, int]) -> str:
@@ -130,6 +134,26 @@ def account_of(transfer: Transfer) -> Account:
         account.sources[side] = {figure: change.source for figure, change in movement.traffic.items()}
         account.deltas[side] = movement.differences
     return account
+
+
+def bounds_of(transfer: Transfer) -> Bounds:
+    bounds = []
+    for each in transfer.crossings:
+        for unit, seen, span in (
+            ("packets", each.packets, each.allowed_packets),
+            ("bytes", each.bytes, each.allowed_bytes),
+        ):
+            figure = f"{each.side}_{unit}"
+            background = round(each.movement.background_rate(figure), 1)
+            if seen is not None:
+                bounds.append(Bound(each.movement.port.id.host, figure, seen, span.least, span.most, background))
+    return Bounds(bounds)
+
+
+def smallest_error(transfer: Transfer) -> dict[str, int | None]:
+    data = transfer.data_crossings
+    sizes = (each.smallest_byte_error for each in data if each.bytes is not None)
+    return {"packets": 1 + max(each.allowance("packets") for each in data), "bytes": max(sizes, default=None)}
 
 
 def _resent_bytes(transfer: Transfer) -> int | None:

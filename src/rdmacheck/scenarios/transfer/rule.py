@@ -9,7 +9,7 @@ from rdmacheck.results.facts import Duration, Loss
 from rdmacheck.scenarios.transfer import wording
 from rdmacheck.scenarios.transfer.bounded_rule import judge_within_bounds
 from rdmacheck.scenarios.transfer.exact_rule import judge_exactly
-from rdmacheck.scenarios.transfer.facts import account_of
+from rdmacheck.scenarios.transfer.facts import Sensitivity, account_of, smallest_error
 from rdmacheck.scenarios.transfer.witnesses import Transfer
 
 _RULES = {"exact": judge_exactly, "bounded": judge_within_bounds}
@@ -50,6 +50,7 @@ def _blind_spot(movement: Movement) -> str | None:
 
 def _by_rule(transfer: Transfer) -> Conclusion:
     conclusion = _RULES[transfer.rule](transfer)
+    conclusion = replace(conclusion, facts=(Sensitivity(smallest_error(transfer)), *conclusion.facts))
     if conclusion.verdict is Verdict.PASS and transfer.other_errors:
         return replace(conclusion, verdict=Verdict.WARN, text=f"{conclusion.text} {wording.errors_grew(transfer)}")
     if conclusion.verdict is not Verdict.PASS and transfer.rule == "bounded":

@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import Literal
 
 from rdmacheck.catalogue import Counter, Kind
+from rdmacheck.checks.crossing import Crossing, Fit
+from rdmacheck.checks.framing import framing_of
 from rdmacheck.evidence.movement import NFTABLES, Movement
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Record
@@ -14,6 +16,8 @@ from rdmacheck.prediction import Flow
 from rdmacheck.scenarios.transfer.job import TransferJob
 
 _RESEND_CATEGORIES = ("retransmission", "not_ready", "gave_up")
+#: A second try is long enough for a few packets of a monitor not to matter.
+_SECOND_TRY_STRAYS = 16
 
 Rule = Literal["exact", "bounded"]
 
@@ -53,6 +57,14 @@ class Direction:
 
     def received(self, unit: str) -> int | None:
         return self.receiver.traffic[f"rx_{unit}"].value
+
+    @property
+    def only_acknowledges(self) -> bool:
+        return self.predicted.acknowledgements == self.predicted.bytes > 0
+
+    @property
+    def is_of_one_driver(self) -> bool:
+        return self.sender.port.driver is self.receiver.port.driver
 
     @property
     def dropped_by_sender(self) -> int:
@@ -129,6 +141,47 @@ class Transfer:
             # Loopback never reaches the IP stack, where nftables counts.
             if change.value is not None and not (self.job.is_loopback and change.source == NFTABLES):
                 yield Witness(movement, side, unit, change.value, flow)
+
+    @cached_property
+    def _crossings(self) -> dict[Direction, tuple[Crossing, Crossing]]:
+        return {
+            each: (self._crossing(each, each.sender, "tx"), self._crossing(each, each.receiver, "rx"))
+            for each in self.directions
+        }
+
+    def _crossing(self, direction: Direction, movement: Movement, side: str) -> Crossing:
+        seen = {witness.unit: witness.seen for witness in self._witnesses_on(movement, side, direction.predicted)}
+        framing = framing_of(
+            movement.port, self.job.ip, is_measured_kind=self.job.transport == "rc" and self.data_end == 1
+        )
+        strays = _SECOND_TRY_STRAYS * self.job.is_second_try
+        counted = (seen["packets"], seen.get("bytes"))
+        return Crossing(movement, side, direction.predicted, framing, *counted, strays, self._most_acks(direction))
+
+    def _most_acks(self, direction: Direction) -> int | None:
+        if not direction.only_acknowledges:
+            return None
+        if (
+            direction.sender.port.can.acknowledges_as_predicted
+            and direction.receiver.port.can.acknowledges_as_predicted
+        ):
+            return direction.predicted.packets
+        return self.prediction.requester.packets
+
+    def crossings_of(self, direction: Direction) -> tuple[Crossing, Crossing]:
+        """Out of its sender, and into its receiver."""
+        return self._crossings[direction]
+
+    @property
+    def crossings(self) -> list[Crossing]:
+        return [crossing for pair in self._crossings.values() for crossing in pair]
+
+    @property
+    def data_crossings(self) -> tuple[Crossing, Crossing]:
+        return self.crossings_of(self.directions[-1 if self.job.op == "read" else 0])
+
+    def with_fit(self, fit: Fit) -> list[Crossing]:
+        return [crossing for crossing in self.crossings if crossing.fit is fit]
 
     @cached_property
     def resend_signs(self) -> dict[str, int]:

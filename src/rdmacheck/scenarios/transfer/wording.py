@@ -1,11 +1,18 @@
 """The words of accounting results."""
 
+from rdmacheck.checks.crossing import Crossing
 from rdmacheck.evidence.movement import NFTABLES
-from rdmacheck.scenarios.transfer.facts import AGREE_EXACTLY, Bound, Drops, sum_of_parts
+from rdmacheck.evidence.ports import SurveyedPort
+from rdmacheck.scenarios.transfer.facts import AGREE_EXACTLY, Drops, smallest_error, sum_of_parts, would_catch
 from rdmacheck.scenarios.transfer.witnesses import Direction, Transfer, Witness
 from rdmacheck.support.text import counted, in_brackets, increases
 
 _VERBS = {"tx": "sent", "rx": "received"}
+UNMEASURED = "How this adapter counts such packets has not been measured, so this alone is no failure."
+NOT_STANDING_OUT = (
+    "every message arrived intact, but the counters were not checked: other traffic could have hidden an error. "
+    "Run again when the port is quiet."
+)
 
 
 def undelivered(transfer: Transfer) -> str:
@@ -48,13 +55,6 @@ def _accounts(wrong: list[Witness]) -> str:
     return "; ".join(
         f"{each.port} counted {each.seen:,} {each.unit} {_VERBS[each.side]} where {each.predicted:,} were due"
         for each in wrong
-    )
-
-
-def surplus(wrong: list[Witness]) -> str:
-    return (
-        f"{_accounts(wrong)}. Either other traffic shares the port (then set 'accounting: bounded' in the plan), "
-        "the network repeats packets, or the counters are wrong."
     )
 
 
@@ -128,16 +128,18 @@ def why_bounded(transfer: Transfer) -> str:
             f"and {each.background_rate('rx_packets'):,.0f} in"
             for each in transfer.shared
         )
-    if all(port.can.is_predictable for port in transfer.ports):
-        return "bounded rule, as the plan asks; no other traffic was seen"
-    return "bounded rule: which headers this hardware counts is not known; no other traffic was seen"
+    if transfer.job.repeat_of is not None:
+        return "bounded rule: a longer repeat, after stray packets"
+    return "bounded rule; no other traffic was seen"
 
 
 def within_bounds(transfer: Transfer) -> str:
-    prediction = transfer.prediction
-    packets = counted(max(prediction.requester.packets, prediction.responder.packets), "packet")
-    sent = f"{prediction.total.payload:,} bytes of payload in at least {packets}"
-    return f"{sent}; every counter is within its bounds ({why_bounded(transfer)}); payload verified."
+    prediction, data = transfer.prediction, transfer.data_crossings
+    sent = f"{prediction.total.payload:,} bytes of payload in {counted(data[0].flow.packets, 'packet')}"
+    how = "each port's bytes follow from its packets"
+    if any(crossing.framing.extra is None for crossing in data):
+        how = "the counters are within bounds, as it is not known which headers this hardware counts"
+    return f"{sent}; {how}; {would_catch(smallest_error(transfer))} ({why_bounded(transfer)}); payload verified."
 
 
 def _signs(transfer: Transfer) -> str:
@@ -157,16 +159,39 @@ def something_resent(transfer: Transfer) -> str:
     return f"something was resent{_signs(transfer)}; {doubt}."
 
 
-def _outside(found: dict[Witness, Bound]) -> str:
-    return "; ".join(
-        f"{witness.port} {bound.figure} grew by {bound.seen:,}, outside {bound.least:,} to {bound.most:,}"
-        for witness, bound in found.items()
-    )
+def _counts(crossings: list[Crossing]) -> str:
+    return "; ".join(map(str, crossings))
 
 
-def too_low(found: dict[Witness, Bound]) -> str:
-    return f"{_outside(found)}. Every message arrived intact, so the counters are too low."
+def impossible(crossings: list[Crossing]) -> str:
+    return f"{_counts(crossings)}. Every message arrived intact, and no other traffic can explain those counts."
 
 
-def too_high(found: dict[Witness, Bound]) -> str:
-    return f"{_outside(found)}. Either a burst of other traffic crossed the port, or the counters are too high."
+def too_few_requests(port: SurveyedPort, counter: str, seen: int, due: int) -> str:
+    return f"{port} served {counted(due, 'request')}, and its {counter} grew by {seen:,}."
+
+
+def stray_packets(crossings: list[Crossing]) -> str:
+    return f"{_counts(crossings)}. Other traffic would explain that, and no repeat was made to tell."
+
+
+def surplus_on_busy_port(crossings: list[Crossing]) -> str:
+    unchecked = "other traffic would explain the rest, so the counters were not checked"
+    return f"{_counts(crossings)}. Every message arrived intact; {unchecked}."
+
+
+def surplus_again(crossings: list[Crossing]) -> str:
+    return f"{_counts(crossings)}, on a second try. Either the network repeats packets, or the counters are too high."
+
+
+def unlike_its_peer(crossings: list[Crossing]) -> str:
+    return f"{_counts(crossings)}, which is what the other end counted."
+
+
+def unexpected(crossings: list[Crossing]) -> str:
+    return f"{_counts(crossings)}. {UNMEASURED}"
+
+
+def ends_count_differently(transfer: Transfer) -> str:
+    differing = next(direction for direction in transfer.directions if direction.missing_bytes)
+    return f"{ends_disagree(transfer, differing, 'bytes')} They have one driver, and agree on the packets."
