@@ -11,6 +11,7 @@ from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab.api import LabSpec, up
 from rdmacheck.lab.container_image import Engine
 from tests.lab.datagrams import GROUP4, GROUP6, assert_arrivals, assert_healthy
+from tests.lab.flows import SOURCE_PORTS, Flows
 from tests.lab.processes import runtime_of, supervisor_of
 from tests.lab.support import assert_every_check_passed, play, provision, rdmacheck, start_lab, wait_until
 
@@ -86,3 +87,14 @@ def test_a_machine_without_an_engine_is_told_what_to_install(tmp_path, monkeypat
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(RdmacheckError, match="sudo apt-get install podman"):
         up(LabSpec(tmp_path, backend="container"))
+
+
+def test_container_nodes_can_have_rails_and_routers(tmp_path):
+    with start_lab(tmp_path, backend="container", nodes=2, rails=2, leaves=2, spines=2, provisioned=False) as lab:
+        for version in 4, 6:
+            flows = Flows(lab, "node1", "node2", version, rails=(1, 1))
+            assert flows.arriving(size=4096) == set(SOURCE_PORTS)
+        provision(lab)
+        assert lab.run("node2", "ls /sys/class/infiniband").stdout.split() == ["rxe0", "rxe1"]
+        lab.start_background(seconds=120)
+        assert lab.capture(tmp_path / "port.pcap", "node2", rail=1, count=50, seconds=100).wait() == 50

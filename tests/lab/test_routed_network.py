@@ -226,10 +226,10 @@ def test_a_capture_of_a_link_holds_the_flows_traced_through_it(routed, tmp_path)
 
 
 def test_a_capture_of_a_port_ends_at_either_limit(routed, tmp_path):
-    with routed.capture(tmp_path / "port.pcap", "node3", rail=1, count=10, seconds=120) as capture:
+    with routed.capture(tmp_path / "port.pcap", "node3", rail=1, count=20, seconds=120) as capture:
         Flows(routed, "node1", "node3", 4).send()
         Flows(routed, "node1", "node3", 4, rails=(1, 1)).send()
-        assert capture.wait() == 10
+        assert capture.wait() == 20
     assert set(read_pcap(capture.path, "udp", "ip.dst")) == {("10.77.4.3",)}
     quiet = tmp_path / "new folder/quiet.pcap"
     done = rdmacheck("lab", "capture", "--dir", routed.directory, "--node", "node4", "--seconds", "0.1", "-o", quiet)
