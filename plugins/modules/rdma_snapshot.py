@@ -7,7 +7,8 @@ DOCUMENTATION = r"""
 module: rdma_snapshot
 short_description: Read the identity, link state and counters of every RDMA device
 description:
-  - Reads sysfs and RDMA netlink. It sends no packet, changes nothing and needs no root.
+  - Reads sysfs, RDMA netlink and the statistics of Ethernet interfaces. It sends no packet, changes nothing and
+    needs no root.
   - A counter that cannot be read is reported with its errno, never as zero. A device whose read is stuck is reported
     as such, and the others are still read.
   - M(rdmacheck.fabric.rdma_audit) judges what it returns.
@@ -27,7 +28,7 @@ options:
     elements: str
     default: []
   pause_counters:
-    description: Also read the pause and priority flow control counters of each port's interface.
+    description: Also read the pause and priority flow control counters of each port's interface or bond members.
     type: bool
     default: false
   sysfs_root:

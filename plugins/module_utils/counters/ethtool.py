@@ -1,4 +1,4 @@
-"""An interface's pause and priority flow control counters, as `ethtool -S` shows them. It needs no privilege."""
+"""An interface's error and flow control counters, as `ethtool -S` shows them. It needs no privilege."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ import os
 import socket
 import struct
 
+from ..support.light_typing import Any, Callable
+from .sysfs import error_name
+
 _SIOCETHTOOL = 0x8946
 _GET_STRINGS, _GET_STATS, _GET_SET_INFO = 0x1B, 0x1D, 0x37
 _STATISTICS_SET = 1
@@ -17,6 +20,19 @@ _IFREQ_BYTES = 40
 # The kernel ignores the length that it is given, so leave room for channels that are added between the calls.
 _SPARE_ENTRIES = 1 << 14
 _FLOW_CONTROL_WORDS = ("pause", "pfc", "xon", "xoff")
+#: The errors that sysfs does not show. The controller's catalogue describes each.
+ERROR_NAMES = (
+    "frames_rx_bad_fcs",
+    "rx_pcs_symbol_err_phy",
+    "rx_fec_uncorrectable_blocks",
+    "rx_discards_phy",
+    "rx_stat_discard",
+    "rx_dropped.nic",
+    "frames_rx_dropped",
+    "rx_fifo_errors",
+    *(f"rx_prio{priority}_discards" for priority in range(8)),
+    *(f"rx_discard_packets_cos{priority}" for priority in range(8)),
+)
 
 
 def _request(connection: socket.socket, netdev: str, header: bytes, room: int) -> bytes:
@@ -45,3 +61,38 @@ def read_statistics(netdev: str) -> dict[str, int]:
 
 def flow_control_only(statistics: dict[str, int]) -> dict[str, int]:
     return {name: value for name, value in statistics.items() if any(w in name.lower() for w in _FLOW_CONTROL_WORDS)}
+
+
+def errors_only(statistics: dict[str, int]) -> dict[str, int]:
+    return {name: statistics[name] for name in ERROR_NAMES if name in statistics}
+
+
+def add_statistics(port: dict[str, Any], pause: bool) -> None:
+    """Give each of a port's interfaces its error counters and, with `pause`, read the flow control counters too."""
+    interfaces = port.get("interfaces", {})
+    for name, interface in interfaces.items():
+        statistics = _read_for(interface, "ethtool", name)
+        _store(interface, "ethtool", statistics, errors_only)
+        if pause:
+            # A bond or a VLAN has no statistics, so its pause counters stay with the interfaces beneath it.
+            _store(port if name == port["netdev"] else interface, "netdev", statistics, flow_control_only)
+    if pause and port["netdev"] and not interfaces:
+        _store(port, "netdev", _read_for(port, "netdev", port["netdev"]), flow_control_only)
+
+
+def _read_for(owner: dict[str, Any], source: str, netdev: str) -> dict[str, int] | None:
+    try:
+        return read_statistics(netdev)
+    except OSError as error:
+        owner.setdefault("failed_sources", {})[source] = error_name(error)
+        return None
+
+
+def _store(
+    owner: dict[str, Any],
+    folder: str,
+    statistics: dict[str, int] | None,
+    choose: Callable[[dict[str, int]], dict[str, int]],
+) -> None:
+    if statistics is not None:
+        owner["counters"][folder] = {"values": choose(statistics), "errors": {}}

@@ -33,6 +33,14 @@ def matches(selectors: Iterable[str], look_up: Callable[[str], Iterable[Any]]) -
     return False
 
 
+def may_match_name(selectors: list[str], name: str, is_virtual: bool) -> bool:
+    """For a device that was not read. An adapter may match any other key; a virtual function must be asked for."""
+    known = {"name": name, "virtual_function": is_virtual}
+    if matches(selectors, lambda key: [known.get(key)]):
+        return True
+    return not is_virtual and any(":" in each and not each.lower().startswith("name:") for each in selectors)
+
+
 def is_selected(name: str, root: str, include: list[str], exclude: list[str]) -> bool:
     def look_up(key: str) -> list[Any]:
         if key == "name":

@@ -9,6 +9,8 @@ import time
 from ..support.isolated import run_isolated
 from ..support.light_typing import Any, Iterator
 from . import sysfs
+from .interfaces import add_interfaces
+from .pcie import read_pcie
 
 HOST_SECONDS = 30.0
 #: The options of `rdma_snapshot`, which the module and its action plugin share.
@@ -42,28 +44,23 @@ def _add_netlink(device: dict[str, Any], name: str, seconds: float) -> None:
             port.setdefault("failed_sources", {})["netlink"] = sysfs.error_name(error)
 
 
-def _add_flow_control(device: dict[str, Any]) -> None:
-    from .ethtool import flow_control_only, read_statistics
-
-    for port in device["ports"].values():
-        if port["netdev"]:
-            try:
-                values = flow_control_only(read_statistics(port["netdev"]))
-                port["counters"]["netdev"] = {"values": values, "errors": {}}
-            except OSError as error:
-                port.setdefault("failed_sources", {})["netdev"] = sysfs.error_name(error)
-
-
 def _read_in_stages(name: str, root: str, seconds: float, pause: bool) -> Iterator[dict[str, Any]]:
     """Each stage is handed over before the next begins, so a stuck read loses only what comes after it."""
     device = sysfs.read_device(name, root, counters=False)
     yield device
     sysfs.add_counters(device, name, root)
     yield device
+    device["pcie"] = read_pcie(name, root)
+    for port in device["ports"].values():
+        add_interfaces(port, root)
+    yield device
     if _is_live(root):
+        from .ethtool import add_statistics
+
         _add_netlink(device, name, seconds / 2)
-        if pause:
-            _add_flow_control(device)
+        yield device
+        for port in device["ports"].values():
+            add_statistics(port, pause)
         yield device
 
 
@@ -98,6 +95,10 @@ def _choose(names: list[str], root: str, include: list[str], exclude: list[str])
     return [name for name in names if is_selected(name, root, include, exclude)]
 
 
+def _is_virtual(name: str, root: str) -> bool:
+    return bool(sysfs.read_bus_identity(name, root)["virtual_function"])
+
+
 def collect(arguments: dict[str, Any]) -> dict[str, Any]:
     """Takes the options of the module `rdma_snapshot`, and returns `{"host": record}`."""
     root = os.path.abspath(arguments.get("sysfs_root") or "/sys")
@@ -108,15 +109,19 @@ def collect(arguments: dict[str, Any]) -> dict[str, Any]:
     if os.path.exists(root + "/class/infiniband"):
         os.listdir(root + "/class/infiniband")
     names = sysfs.list_devices(root)
-    chosen = _choose(names, root, arguments.get("include") or [], arguments.get("exclude") or [])
+    include = arguments.get("include") or []
+    chosen = _choose(names, root, include, arguments.get("exclude") or [])
     if len(chosen) > 1 and _is_live(root):
         # Loaded once here, not in every reader.
         from ..netlink import rdma  # noqa: F401
+        from . import ethtool  # noqa: F401
     pause = bool(arguments.get("pause_counters"))
     host = _host_facts(root)
     jobs = {name: functools.partial(_read_in_stages, name, root, seconds, pause) for name in chosen}
     host["devices"] = {
         name: {**(device or {}), "error": error} for name, (device, error) in run_isolated(jobs, seconds).items()
     }
+    host["include"] = include
     host["excluded"] = [name for name in names if name not in chosen]
+    host["excluded_virtual"] = [name for name in host["excluded"] if _is_virtual(name, root)]
     return {"host": host}

@@ -9,7 +9,7 @@ import errno
 import os
 
 from ..support.emulated import emulator_profile
-from ..support.light_typing import Any
+from ..support.light_typing import Any, Callable, Iterable
 
 COUNTER_FOLDERS = ("counters", "counters_ext", "hw_counters")
 
@@ -90,25 +90,37 @@ def read_counters(directory: str) -> dict[str, Any]:
     A reason is an errno's name, `unsupported` (the file says N/A) or `invalid` (it holds no number).
     A folder with the setting `lifespan` also gives `"lifespan": milliseconds`.
     """
-    values: dict[str, int] = {}
-    errors: dict[str, str] = {}
-    folder: dict[str, Any] = {"values": values, "errors": errors}
+    folder: dict[str, Any] = {"values": {}, "errors": {}}
     for name in _entries(directory):
         if name == "lifespan":
             folder["lifespan"] = _integer(read_attribute(directory, name))
             continue
         if name.startswith("."):
             continue
-        try:
-            text = _read(directory + "/" + name)
-        except OSError as error:
-            errors[name] = error_name(error)
-            continue
-        if text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 1 << 64:
-            values[name] = int(text)
-        else:
-            errors[name] = "unsupported" if text.upper().startswith("N/A") else "invalid"
+        _add_counter(folder, directory + "/" + name, str)
     return folder
+
+
+def read_named_counters(directory: str, files: Iterable[str], extract: Callable[[str], str] = str) -> dict[str, Any]:
+    """Those of the files that exist, as `read_counters` gives a folder. `extract` finds the number in a file's text."""
+    folder: dict[str, Any] = {"values": {}, "errors": {}}
+    for file in files:
+        if os.path.lexists(directory + "/" + file):
+            _add_counter(folder, directory + "/" + file, extract)
+    return folder
+
+
+def _add_counter(folder: dict[str, Any], path: str, extract: Callable[[str], str]) -> None:
+    name = path.rpartition("/")[2]
+    try:
+        text = extract(_read(path))
+    except OSError as error:
+        folder["errors"][name] = error_name(error)
+        return
+    if text.isascii() and text.isdigit() and len(text) <= 20 and int(text) < 1 << 64:
+        folder["values"][name] = int(text)
+    else:
+        folder["errors"][name] = "unsupported" if text.upper().startswith("N/A") else "invalid"
 
 
 def _read_folders(directory: str) -> dict[str, Any]:

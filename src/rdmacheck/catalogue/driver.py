@@ -32,8 +32,12 @@ class Counter(Struct, frozen=True, forbid_unknown_fields=True):
     width: int = 64
     #: At the top of its range it `wraps` or `sticks`, or that is `unconfirmed`.
     overflow: str = "wraps"
-    #: The growth per hour above which an audit fails. Only error counters have one.
+    #: The growth per hour above which an audit fails. Only error counters have one; with `inf` they only warn.
     per_hour: int | float | None = None
+    #: What a sound host may count while it starts. Up to this value, a counter that does not grow is no finding.
+    at_start: int = 0
+    #: It cannot survive a restart, as one in the card can.
+    kept_by_kernel: bool = False
     #: Exists only while someone has enabled it, and restarts from zero each time.
     optional: bool = False
     #: `tx` or `rx` on drop counters that account exactly for packets missing from the packet counters.
@@ -49,7 +53,7 @@ class Driver(Struct, eq=False, dict=True, forbid_unknown_fields=True):
 
     #: None for a driver that the catalogue does not know. It still has the standard counters.
     name: str | None
-    #: By folder, the counters that are the same on every driver. The name `*` stands for all in the folder.
+    #: By folder, the counters that are the same on every driver. A name may be a shell pattern.
     common: dict[str, dict[str, Counter]] = {}
     counters: dict[str, Counter] = {}
     #: For each traffic figure, its sources in order of preference. A source is `folder/name`, or a sum of them.
@@ -75,21 +79,29 @@ class Driver(Struct, eq=False, dict=True, forbid_unknown_fields=True):
         return {}
 
     def describe(self, folder: str, name: str) -> Counter | None:
-        """The counter `name` of a folder (`counters`, `counters_ext`, `hw_counters`, `netlink` or `netdev`)."""
+        """The counter `name` of a folder (`hw_counters`, `netlink`, or one of `common`)."""
         key = (folder, name)
         if key not in self._described:
             self._described[key] = self._look_up(folder, name)
         return self._described[key]
+
+    def described_names(self) -> set[str]:
+        """Of every folder. Some are patterns."""
+        return set(self.counters).union(*self.common.values())
 
     def is_unreadable(self, value: int) -> bool:
         return self.all_ones_unreadable and value == _ALL_ONES
 
     def _look_up(self, folder: str, name: str) -> Counter | None:
         if folder in self.common:
-            return self.common[folder].get(name) or self.common[folder].get("*")
+            return _find(self.common[folder], name)
         base = name.removesuffix(_NARROW_SUFFIX)
-        patterns = (counter for pattern, counter in self.counters.items() if fnmatchcase(base, pattern))
-        counter = self.counters.get(base) or next(patterns, None)
+        counter = _find(self.counters, base)
         if counter and base != name:
             return replace(counter, width=32, overflow="wraps")
         return counter
+
+
+def _find(counters: dict[str, Counter], name: str) -> Counter | None:
+    patterns = (counter for pattern, counter in counters.items() if fnmatchcase(name, pattern))
+    return counters.get(name) or next(patterns, None)

@@ -51,9 +51,25 @@ def _with_common_counters(driver: Driver) -> Driver:
         "counters": {name: replace(counter, overflow=driver.standard_overflow) for name, counter in pma},
         "counters_ext": {name: replace(counter, width=64) for name, counter in pma},
         "netdev": {"*": _counter("congestion", "pause or priority flow control on the interface")},
+        "interface": _shared("interface"),
+        "ethtool": _shared("interface"),
+        "pcie": _shared("pcie"),
     }
     lifespan = _counter("setting", "how long the kernel caches these counters", unit="milliseconds")
-    return replace(driver, common=common, counters={**driver.counters, "lifespan": lifespan})
+    own = {**driver.counters, "lifespan": lifespan}
+    if driver.software:
+        own, common["counters"] = _kept_by_kernel(own), _kept_by_kernel(common["counters"])
+    return replace(driver, common=common, counters=own)
+
+
+def _kept_by_kernel(counters: dict[str, Counter]) -> dict[str, Counter]:
+    return {name: replace(counter, kept_by_kernel=True) for name, counter in counters.items()}
+
+
+@cache
+def _shared(name: str) -> dict[str, Counter]:
+    """Counters that no RDMA driver keeps, and that any device may have."""
+    return _load(None, _DATA / f"{name}.toml").counters
 
 
 @cache

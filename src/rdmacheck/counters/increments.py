@@ -6,6 +6,9 @@ from rdmacheck.counters.readings import Key, Reading
 #: A fall counts as a wrap if it takes no more than this share of the counter's range.
 _PLAUSIBLE_WRAP = 1 / 16
 
+#: Counters that are taken to be cleared together: a family, and for errors a category.
+_Bank = tuple[str, str | None]
+
 
 class Increments:
     def __init__(self, before: dict[Key, Reading], now: dict[Key, Reading], restarted: bool) -> None:
@@ -14,6 +17,8 @@ class Increments:
         self.deltas: dict[Key, int] = {}
         #: Counters whose deltas count from zero.
         self.from_zero: set[Key] = set()
+        #: Error counters that may have survived a restart in the card. Their deltas are only what they rose by.
+        self.survivors: set[Key] = set()
         self.reset: list[Reading] = []
         self.wrapped: list[Reading] = []
         #: The earlier readings of counters that are now absent or unsupported.
@@ -23,7 +28,7 @@ class Increments:
 
     def _compare(self, restarted: bool) -> dict[Key, int]:
         """Returns the earlier values of the counters that fell for no known reason."""
-        cleared = self._families_that_fell() if restarted else set()
+        cleared = self._banks_that_fell() if restarted else set()
         fallen: dict[Key, int] = {}
         for key, reading in self.now.items():
             earlier = self._before.get(key)
@@ -34,28 +39,40 @@ class Increments:
                 self.deltas[key] = 0
             elif reading.is_saturated or not _is_cumulative(reading) or _widths_differ(reading, earlier):
                 continue
-            elif delta == 0 and key[0] not in cleared:
-                # Some counters survive a restart in the card. This is taken for one, as its neighbours did not fall.
-                self.deltas[key] = 0
-            elif delta > 0 and not restarted:
+            elif restarted:
+                self._across_restart(key, delta, is_cleared=_bank(key, reading) in cleared)
+            elif delta >= 0:
                 self.deltas[key] = delta
-            elif restarted or (reading.counter and reading.counter.optional):
+            elif reading.counter and reading.counter.optional:
                 self._count_from_zero(key)
             elif reading.counter:
                 fallen[key] = earlier.value
         return fallen
 
+    def _across_restart(self, key: Key, rise: int, *, is_cleared: bool) -> None:
+        """An error counter counts from zero only where it is known to have been cleared."""
+        reading = self.now[key]
+        if rise < 0 or is_cleared or (reading.counter and reading.counter.kept_by_kernel):
+            self._count_from_zero(key)
+        elif reading.is_error:
+            self.deltas[key] = rise
+            self.survivors.add(key)
+        elif rise == 0:
+            self.deltas[key] = 0
+        else:
+            self._count_from_zero(key)
+
     def _count_from_zero(self, key: Key) -> None:
         self.deltas[key] = self.now[key].value or 0
         self.from_zero.add(key)
 
-    def _families_that_fell(self) -> set[str]:
-        families = set()
+    def _banks_that_fell(self) -> set[_Bank]:
+        banks = set()
         for key in self.now.keys() & self._before.keys():
             reading, earlier = self.now[key], self._before[key].value or 0
             if reading.counter and _is_cumulative(reading) and reading.value is not None and reading.value < earlier:
-                families.add(key[0])
-        return families
+                banks.add(_bank(key, reading))
+        return banks
 
     def _explain_falls(self, fallen: dict[Key, int]) -> None:
         """A fall is a wrap only if every fall in its family can be one."""
@@ -69,6 +86,13 @@ class Increments:
             else:
                 self.deltas[key] = delta
                 self.wrapped.append(self.now[key])
+
+
+def _bank(key: Key, reading: Reading) -> _Bank:
+    """A card may clear a folder's traffic and keep its errors, or clear some kinds of error and keep others."""
+    if reading.counter and reading.is_error:
+        return key[0], reading.counter.category
+    return key[0], None
 
 
 def _is_cumulative(reading: Reading) -> bool:

@@ -35,6 +35,53 @@ class Gid(Struct, gc=False):
     netdev: str | None = None
 
 
+class Interface(Struct, gc=False):
+    """An Ethernet interface that carries a port's frames."""
+
+    up: bool | None = None
+    ifindex: int | None = None
+    counters: Folders = {}
+    #: `ethtool`, and the errno that it gave.
+    failed_sources: dict[str, str] = {}
+
+
+class Bond(Struct, gc=False):
+    name: str
+    members: list[str] = []
+    #: How many members LACP uses. None in the other modes.
+    aggregated: int | None = None
+
+
+class PcieLink(Struct, frozen=True, gc=False):
+    width: int
+    #: In GT/s.
+    speed: float
+
+    def __str__(self) -> str:
+        return f"x{self.width} at {self.speed:g} GT/s"
+
+    @property
+    def gigabits(self) -> float:
+        """What it carries each way, after its line code."""
+        efficiency = 8 / 10 if self.speed < 8 else 128 / 130
+        return self.width * self.speed * efficiency
+
+
+class Pcie(Struct, gc=False):
+    link: PcieLink | None = None
+    card_limit: PcieLink | None = None
+    slot_limit: PcieLink | None = None
+    counters: Folders = {}
+
+    @property
+    def best_link(self) -> PcieLink | None:
+        """What this card can reach in this slot."""
+        card, slot = self.card_limit, self.slot_limit
+        if card is None or slot is None:
+            return card
+        return PcieLink(min(card.width, slot.width), min(card.speed, slot.speed))
+
+
 class StoredPort(Struct, gc=False):
     tx_bytes: int | None = None
     rx_bytes: int | None = None
@@ -54,6 +101,9 @@ class StoredPort(Struct, gc=False):
     counters: Folders = {}
     #: `netlink` or `netdev`, and the errno that it gave.
     failed_sources: dict[str, str] = {}
+    #: None where they were not looked for, as on InfiniBand.
+    interfaces: dict[str, Interface] | None = None
+    bond: Bond | None = None
 
 
 class Device(Struct, gc=False):
@@ -76,8 +126,20 @@ class Device(Struct, gc=False):
     error: str | None = None
     counters: Folders = {}
     ports: dict[PortNumber, StoredPort] = {}
+    pcie: Pcie | None = None
+
+    def counter_owners(self) -> Iterator[tuple[tuple[str, ...], Folders]]:
+        """The counters of the device, its bus, its ports and their interfaces, each with a key for their owner."""
+        yield (), self.counters
+        if self.pcie:
+            yield ("pcie",), self.pcie.counters
+        for number, port in self.ports.items():
+            yield (number,), port.counters
+            for name, interface in (port.interfaces or {}).items():
+                yield (number, name), interface.counters
 
     def counter_names(self) -> Iterator[str]:
+        """Those of the RDMA driver."""
         yield from names_in(self.counters)
         for port in self.ports.values():
             yield from names_in(port.counters)
@@ -102,6 +164,14 @@ class Host(Struct, gc=False):
     groups: list[str] = []
     #: The host's variable `rdmacheck_policy`.
     policy: Any = None
+    #: The selectors that narrowed the reading to some devices.
+    include: list[str] = []
+    #: Those of `excluded` that are virtual functions.
+    excluded_virtual: list[str] = []
+
+    @property
+    def excluded_adapters(self) -> list[str]:
+        return [name for name in self.excluded if name not in self.excluded_virtual]
 
     @property
     def is_pasted(self) -> bool:

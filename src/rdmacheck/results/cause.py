@@ -61,3 +61,13 @@ class Cause(Ranked):
     ODD_FIRMWARE = "odd-firmware"
     ODD_RATE = "odd-rate"
     ODD_MTU = "odd-mtu"
+    FEWER_ADAPTERS = "fewer-adapters"
+    UNEVEN_ADAPTERS = "uneven-adapters"
+    # What an audit finds around a port: its bus, its bond, and counters that outlast a restart.
+    PCIE_FELL = "pcie-fell"
+    PCIE_NARROW = "pcie-narrow"
+    ODD_PCIE = "odd-pcie"
+    WRONG_PCIE = "wrong-pcie"
+    NO_PCIE = "no-pcie"
+    BOND_DEGRADED = "bond-degraded"
+    SURVIVED = "survived"
