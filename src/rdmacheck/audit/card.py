@@ -1,6 +1,6 @@
 """A snapshot's device and its ports, with their names and their driver."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import matches
@@ -8,7 +8,7 @@ from rdmacheck.audit.facts import Subject
 from rdmacheck.catalogue import Driver
 from rdmacheck.counters.port import Port, PortId
 from rdmacheck.counters.readings import Counters
-from rdmacheck.evidence.snapshot import Device, Host, StoredPort
+from rdmacheck.evidence.snapshot import Device, Host, Interface, PcieLink, StoredPort
 from rdmacheck.results import HostPlace
 
 
@@ -21,6 +21,10 @@ class AuditedPort(Port):
     @property
     def subject(self) -> Subject:
         return Subject(self.id.place, self.emulated)
+
+    @property
+    def interfaces(self) -> dict[str, Interface]:
+        return self.stored.interfaces or {}
 
 
 class Card:
@@ -35,6 +39,17 @@ class Card:
     @property
     def is_software(self) -> bool:
         return self.driver.software or self.device.emulated is not None
+
+    @property
+    def model(self) -> Hashable:
+        return self.driver.name, self.device.board_id or self.device.hca_type
+
+    @property
+    def pcie_link(self) -> PcieLink | None:
+        """A virtual function has no link of its own."""
+        if self.device.pcie is None or self.device.virtual_function:
+            return None
+        return self.device.pcie.link
 
     def selected_ports(self, selectors: Sequence[str]) -> list[AuditedPort]:
         """The ports that any of a policy's selectors picks; with no selector, all."""

@@ -33,6 +33,10 @@ class SomeCounters(Fact, frozen=True):
     counters: list[str] = field(default_factory=list)
 
 
+class OnInterface(Fact, frozen=True):
+    interface: str
+
+
 class Traffic(Fact, frozen=True):
     tx_bytes: int | None
     rx_bytes: int | None
@@ -71,10 +75,14 @@ class Subject:
 
     place: HostPlace
     emulated: str | None = None
+    #: The interface under the port that the findings are about.
+    interface: str | None = None
 
     def result(
         self, check: str, verdict: Verdict, cause: Cause | None, text: str, summary: str | None = None, *facts: Fact
     ) -> Result:
+        if self.interface:
+            text, facts = f"on {self.interface}, {text}", (*facts, OnInterface(self.interface))
         message = f"{self.place}: {text}"
         return Result(check, verdict, message, self.place, cause, self.emulated, (*facts, Remark(text, summary)))
 

@@ -5,15 +5,18 @@ from dataclasses import replace
 from datetime import UTC, date, datetime
 
 from rdmacheck.audit.card import Card, cards_of
+from rdmacheck.audit.checks.adapters import compare_adapters
 from rdmacheck.audit.checks.expectations import check_expectations, spare_ports
 from rdmacheck.audit.checks.history import History, trace
+from rdmacheck.audit.checks.pcie import check_pcie, poll_links
 from rdmacheck.audit.checks.peers import odd_ones_out
 from rdmacheck.audit.checks.ports import DeviceCheck
+from rdmacheck.audit.checks.voting import Poll
 from rdmacheck.audit.checks.waivers import apply_waivers
 from rdmacheck.audit.facts import Subject
 from rdmacheck.audit.policy.rules import HostRules, Policy, Rulebook
 from rdmacheck.evidence.silence import cause_of_silence
-from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, Snapshot
+from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, PcieLink, Snapshot
 from rdmacheck.results import Cause, HostPlace, Result, Verdict, worst_first
 from rdmacheck.support.text import listed
 
@@ -27,17 +30,19 @@ def audit(
     earlier = None if baseline is None else _baseline_hosts(snapshot, baseline)
     today = (now or datetime.now(UTC)).astimezone(UTC).date()
     results = [*_whole_run(snapshot, earlier, rulebook), *_idle_limits(rulebook, rules.values(), earlier is not None)]
-    all_cards: list[Card] = []
+    cards_by_host = {name: cards_of(name, host) for name, host in snapshot.hosts.items()}
+    all_cards = [card for cards in cards_by_host.values() for card in cards]
+    pcie_links = poll_links(snapshot, all_cards)
     for name, host in snapshot.hosts.items():
-        cards = cards_of(name, host)
-        all_cards += cards
-        findings = list(_host(name, host, cards, rules[name], earlier))
+        cards = cards_by_host[name]
+        findings = list(_host(name, host, cards, rules[name], earlier, pcie_links))
         if rules[name].waivers:
             # A waiver may name a device that has vanished.
             old_cards = cards_of(name, earlier[name]) if earlier and name in earlier else []
             findings = _waived(findings, rules[name], old_cards + cards, today)
         results += findings
     results += odd_ones_out(snapshot, all_cards, rules)
+    results += compare_adapters(snapshot, rules)
     return worst_first(results)
 
 
@@ -90,7 +95,12 @@ def _no_devices(host: Host) -> str:
 
 
 def _host(
-    name: str, host: Host, cards: list[Card], rules: HostRules, earlier: dict[str, Host] | None
+    name: str,
+    host: Host,
+    cards: list[Card],
+    rules: HostRules,
+    earlier: dict[str, Host] | None,
+    pcie_links: Poll[PcieLink],
 ) -> Iterator[Result]:
     if host.error:
         summary, cause = "the host could not be read", cause_of_silence(host.error)
@@ -105,3 +115,4 @@ def _host(
     spare = spare_ports(cards, rules.expect)
     for card in cards:
         yield from DeviceCheck(card, host, rules, history.past.get(card.name), spare).findings()
+        yield from check_pcie(card, rules, history.past.get(card.name), pcie_links)

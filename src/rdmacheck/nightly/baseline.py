@@ -14,11 +14,11 @@ from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support import hostlist
 
 #: Failures that only the old baseline can show.
-_NEED_THE_PAST = (Cause.GROWING, Cause.LINK_FLAP, Cause.LINK_DOWN, Cause.VANISHED)
+_NEED_THE_PAST = (Cause.GROWING, Cause.LINK_FLAP, Cause.LINK_DOWN, Cause.VANISHED, Cause.PCIE_FELL)
 _MOVED_BY_TRAFFIC = ("traffic", "congestion", "retransmission", "gave_up", "not_ready", "drop", "flush")
 
-#: A port's number, or None for the device's own counters, and a folder's name.
-_Place = tuple[str | None, str]
+#: The key of the counters' owner, and a folder's name.
+_Place = tuple[tuple[str, ...], str]
 
 
 def next_baseline(
@@ -43,8 +43,7 @@ def next_baseline(
 
 
 def _folders(device: Device) -> dict[_Place, Folder]:
-    owners = [(None, device.counters), *((number, port.counters) for number, port in device.ports.items())]
-    return {(number, name): folder for number, folders in owners for name, folder in folders.items()}
+    return {(owner, name): folder for owner, folders in device.counter_owners() for name, folder in folders.items()}
 
 
 def _blind(host: Host) -> set[object]:

@@ -59,6 +59,13 @@ def read_tree(root, files=None, **options):
     return snapshot_here(Collection(**options), write_tree(root, files or {}))
 
 
+def read_twice(root, before, now, hours=1):
+    """A tree some hours on, and as it was: the snapshot and its baseline."""
+    snapshot, baseline = read_tree(root / "now", now), read_tree(root / "before", before)
+    snapshot.hosts["localhost"].time = baseline.hosts["localhost"].time + timedelta(hours=hours)
+    return snapshot, baseline
+
+
 def only_port(snapshot):
     (host,) = snapshot.hosts.values()
     (device,) = host.devices.values()

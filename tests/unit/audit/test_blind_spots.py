@@ -6,6 +6,7 @@ from rdmacheck.audit import audit, load_snapshot, parse_policy, save_snapshot
 from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import failed_host
+from rdmacheck.results import overall
 from tests.lab.support import rdmacheck
 from tests.unit.audit.support import (
     MLX5,
@@ -53,9 +54,38 @@ def test_a_limit_that_could_not_be_applied_is_named(limits):
     assert (result.verdict, next(iter(limits)) in result.message) == ("warn", True)
 
 
-def test_flaps_since_a_reboot_fail_though_they_equal_the_old_count():
-    results = judge(card(link_downed=3, port_xmit_data=5), card(link_downed=3), boot_id="second")
+def test_flaps_that_the_kernel_counts_since_a_reboot_fail_though_they_equal_the_old_count():
+    def rxe(**counters):
+        return card(driver=None, parent="eth0", folders={"hw_counters": folder(**counters)})
+
+    results = judge(rxe(link_downed=3), rxe(link_downed=3), boot_id="second")
     assert findings(results) == {("warn", "reboot"), ("fail", "link-flap")}
+
+
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        ({"symbol_error": 5000}, {"symbol_error": 5000}),
+        ({"symbol_error": 5000}, {"symbol_error": 5010}),
+        ({"link_downed": 3}, {"link_downed": 3}),
+        ({"link_downed": 3, "port_xmit_discards": 9}, {"link_downed": 5}),
+    ],
+)
+def test_errors_that_may_have_survived_a_reboot_warn_though_the_traffic_was_cleared(before, now):
+    results = judge(card(port_xmit_data=5, **now), card(**before), hours=24, boot_id="second", uptime=600.0)
+    assert (overall(results), with_cause(results, "survived").details["values"]) == ("warn", now)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "cause"),
+    [
+        ({"symbol_error": 5000}, {"symbol_error": 9000}, "growing"),
+        ({"link_downed": 3}, {"link_downed": 6}, "link-flap"),
+        ({"symbol_error": 5000, "port_rcv_errors": 4}, {"symbol_error": 5000}, "growing"),
+    ],
+)
+def test_errors_across_a_reboot_fail_if_they_rose_or_their_like_were_cleared(before, now, cause):
+    assert ("fail", cause) in findings(judge(card(**now), card(**before), hours=24, boot_id="second", uptime=600.0))
 
 
 def test_a_wrap_that_ends_on_zero_is_growth_too():

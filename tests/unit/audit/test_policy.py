@@ -6,7 +6,7 @@ import pytest
 from rdmacheck.audit import audit, load_policy, parse_policy
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import assemble, failed_host
-from tests.unit.audit.support import NOON, card, findings, fleet, host, judge, with_cause
+from tests.unit.audit.support import NOON, card, card_files, findings, fleet, host, judge, read_tree, with_cause
 
 REPOSITORY = Path(__file__).parents[3]
 WAIVER = {"reason": "new cable ordered", "expires": "2030-06-01"}
@@ -43,6 +43,35 @@ def test_expectations_and_an_unused_port(expect, found):
 def test_what_cannot_be_read_does_not_meet_an_expectation():
     results = judge(card(rate=None, firmware=None), policy={"expect": {"rate": 400, "firmware": "28.*"}})
     assert findings(results) == {("unknown", "no-rate"), ("unknown", "no-firmware")}
+
+
+@pytest.mark.parametrize("expect", [{"firmware": "99.99"}, {"rate": 800}, {"pcie": {"width": 16, "speed": 32}}])
+def test_what_a_software_device_lacks_is_a_skip_that_says_so(expect):
+    result = with_cause(judge(card(emulated="erdma"), policy={"expect": expect}), "unsupported")
+    assert (result.check, result.verdict, "was not applied" in result.message) == ("expect", "skip", True)
+    assert {r.verdict for r in judge(card(), policy={"expect": expect}) if r.check == "expect"} <= {"fail", "unknown"}
+
+
+@pytest.mark.parametrize(
+    ("options", "expect", "found"),
+    [
+        ({"include": ("mlx5_0",)}, {"ports": 3}, ("warn", "not-audited")),
+        ({"include": ("mlx5_0",)}, {"devices": "mlx5_1", "rate": 400}, ("warn", "not-audited")),
+        ({"include": ("mlx5_0",)}, {"devices": "link_layer:InfiniBand", "ports": 3}, ("warn", "not-audited")),
+        ({"exclude": ("mlx5_2", "vf")}, {"ports": 3}, ("unknown", "not-audited")),
+        ({"include": ("mlx5_0",)}, {"ports": 4}, ("fail", "missing-ports")),
+        ({"exclude": ("vf",)}, {"ports": 4}, ("fail", "missing-ports")),
+        ({"exclude": ("mlx5_2",)}, {"devices": ["mlx5_[01]", "mlx5_7"], "ports": 3}, ("fail", "missing-ports")),
+    ],
+)
+def test_ports_fail_only_if_the_devices_left_out_cannot_make_up_the_number(tmp_path, options, expect, found):
+    files = card_files() | card_files("mlx5_1") | card_files("mlx5_2") | card_files("mlx5_9", device__physfn="")
+    assert findings(audit(read_tree(tmp_path, files, **options), policy=parse_policy({"expect": expect}))) == {found}
+
+
+def test_a_port_that_is_down_among_those_included_leaves_their_number_unknown(tmp_path):
+    snapshot = read_tree(tmp_path, card_files(ports__1__state="1: DOWN") | card_files("ib9"), include=("mlx5_0",))
+    assert ("unknown", "not-audited") in findings(audit(snapshot, policy=parse_policy({"expect": {"ports": 1}})))
 
 
 def test_each_group_has_its_own_expectations():

@@ -40,9 +40,31 @@ def test_a_flap_that_has_healed_fails():
 
 
 def test_congestion_on_a_busy_port_is_no_error():
-    results = judge(card(port_xmit_wait=3_000_000_000, roce_adp_retrans=10**6), card())
+    results = judge(card(port_xmit_wait=3_000_000_000), card())
     assert findings(results) == set()
     assert growth(results)["counters"]["counters/port_xmit_wait"] == 3_000_000_000
+
+
+@pytest.mark.parametrize("counter", ["roce_adp_retrans", "roce_adp_retrans_to"])
+@pytest.mark.parametrize(("grown", "found"), [(0, set()), (16, {("warn", "growing")}), (10**6, {("fail", "growing")})])
+def test_adaptive_retransmissions_are_resends(counter, grown, found):
+    before, now = (card(folders={"hw_counters": folder(**{counter: value})}) for value in (0, grown))
+    assert findings(judge(now, before)) == found
+
+
+@pytest.mark.parametrize(
+    ("driver", "counter"),
+    [
+        ("mlx5_core", "rnr_nak_retry_err"),
+        ("bnxt_en", "rnr_naks_rcvd"),
+        ("ice", "RNR received"),
+        ("mlx4_ib", "sq_num_rnr"),
+    ],
+)
+def test_another_hosts_slow_receiver_fails_this_one_only_by_policy(driver, counter):
+    before, now = (card(driver=driver, folders={"hw_counters": folder(**{counter: value})}) for value in (0, 10**7))
+    assert findings(judge(now, before)) == {("warn", "growing")}
+    assert findings(judge(now, before, {"limits": {counter: {"per_hour": 100}}})) == {("fail", "growing")}
 
 
 def test_management_packets_on_an_idle_port_are_reported_and_not_judged():

@@ -1,5 +1,6 @@
 """Judge the counters of one port, or those that a device keeps for all its ports."""
 
+import math
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from rdmacheck.audit.facts import OneCounter, SomeCounters, Subject
 from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.catalogue import Kind
 from rdmacheck.counters.growth import Growth
-from rdmacheck.counters.readings import Key, Reading
+from rdmacheck.counters.readings import Counters, Key, Reading
 from rdmacheck.results import Cause, Fact, Result, Verdict
 from rdmacheck.support.text import amount, counted, duration, listed
 
@@ -39,6 +40,8 @@ class CounterCheck:
                 continue
             if not self._is_judged(reading):
                 yield from self._blind_to_congestion(reading)
+            elif self._is_from_starting(key, reading) and not self._over_maximum(reading):
+                continue
             elif finding := self._saturated(reading) or self._over_maximum(reading) or self._too_fast(key, reading):
                 found.setdefault((reading.name, reading.value), finding)
             elif self.past and key not in self.deltas and self._has_rate_limit(reading):
@@ -51,6 +54,15 @@ class CounterCheck:
         yield from self._unreadable()
         yield from self._unknown_counters()
         yield from self._falls()
+        yield from self._survivors()
+
+    def moved(self) -> dict[str, int]:
+        """The growth of each counter that moved, by its path."""
+        return {self.readings[key].path: delta for key, delta in self.deltas.items() if delta}
+
+    @property
+    def flaps(self) -> int:
+        return max((delta for key, delta in self.deltas.items() if _counts_flaps(self.readings[key])), default=0)
 
     @property
     def readable_errors(self) -> int:
@@ -58,6 +70,12 @@ class CounterCheck:
 
     def _is_judged(self, reading: Reading) -> bool:
         return reading.is_error or self._rules.limits(reading.name)
+
+    def _is_from_starting(self, key: Key, reading: Reading) -> bool:
+        """It holds no more than a sound start leaves in it, and has not grown since."""
+        if reading.counter is None or not 0 < (reading.value or 0) <= reading.counter.at_start:
+            return False
+        return not self.deltas.get(key) or key in self._increments.from_zero
 
     def _has_rate_limit(self, reading: Reading) -> bool:
         return reading.is_error or reading.name in self._rules.per_hour
@@ -98,18 +116,19 @@ class CounterCheck:
     def _too_fast(self, key: Key, reading: Reading) -> Result | None:
         delta, counter = self.deltas.get(key), reading.counter
         limit = self._rules.per_hour.get(reading.name, counter.per_hour if counter else None)
-        if not delta or limit is None or self.past is None:
+        if not delta or limit is None or limit == math.inf or self.past is None:
             return None
-        cause = Cause.LINK_FLAP if counter and counter.category == "flap" else Cause.GROWING
-        # Bringing a link up may take it down once.
-        if cause is Cause.LINK_FLAP and self.past.restarted and delta == 1:
+        cause = Cause.LINK_FLAP if _counts_flaps(reading) else Cause.GROWING
+        may_have_survived = key in self._increments.survivors
+        # Bringing a link up may take it down once, and a counter that survived has seen it shut down too.
+        if cause is Cause.LINK_FLAP and self.past.restarted and delta <= 1 + may_have_survived:
             return None
-        seconds = self.past.seconds
+        seconds = self.past.whole_seconds if may_have_survived else self.past.seconds
         if seconds is None and limit:
             text = f"grew by {delta:,}, at an unknown rate because pasted output has no time"
             return self._about(reading, Verdict.UNKNOWN, Cause.NO_TIME, text, "grew at an unknown rate", delta=delta)
         # A link that has just started logs a few errors while it trains.
-        shortest = _HOUR if key in self._increments.from_zero else _SHORTEST_WINDOW
+        shortest = _HOUR if may_have_survived or key in self._increments.from_zero else _SHORTEST_WINDOW
         rate = delta * _HOUR / max(seconds or 0, shortest)
         if rate <= limit:
             return None
@@ -186,6 +205,29 @@ class CounterCheck:
         if names := [reading.name for reading in self._increments.wrapped]:
             text = f"{listed(names)} wrapped since the baseline; growth is counted across one wrap."
             yield self.subject.result("baseline", Verdict.PASS, Cause.WRAP, text, None, SomeCounters(counters=names))
+
+    def _survivors(self) -> Iterator[Result]:
+        values = {}
+        for key in sorted(self._increments.survivors):
+            if self.readings[key].value != self.deltas[key]:
+                values[self.readings[key].name] = self.readings[key].value
+        if values:
+            summary = "errors may have survived the restart in the card, so only their rise is judged"
+            text = f"{summary}: " + listed(f"{name} (now {value:,})" for name, value in values.items()) + "."
+            yield self.subject.result("baseline", Verdict.WARN, Cause.SURVIVED, text, summary, SomeCounters(values))
+
+
+def check_counters(
+    subject: Subject, now: Counters, before: Counters | None, rules: HostRules, past: Past | None
+) -> CounterCheck:
+    """Growth is judged only where the baseline read the same card."""
+    if before is None or past is None or past.swapped:
+        return CounterCheck(subject, Growth(Counters(now.driver, {}), now), rules, None)
+    return CounterCheck(subject, Growth(before, now, restarted=past.restarted), rules, past)
+
+
+def _counts_flaps(reading: Reading) -> bool:
+    return reading.counter is not None and reading.counter.category == "flap"
 
 
 def _grew(delta: int, seconds: float | None, rate: float, limit: float) -> str:

@@ -1,4 +1,4 @@
-"""Hold a host against what its policy expects: active ports, rate, firmware and MTU."""
+"""Hold a host against what its policy expects: active ports, rate, firmware, MTU and PCIe link."""
 
 from __future__ import annotations
 
@@ -6,15 +6,26 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import may_match_name
 from rdmacheck.audit.card import AuditedPort, Card
 from rdmacheck.audit.facts import Subject
 from rdmacheck.counters.port import PortId
-from rdmacheck.evidence.snapshot import Host
+from rdmacheck.evidence.snapshot import Host, PcieLink
 from rdmacheck.results import Cause, HostPlace, Result, Verdict
 from rdmacheck.support.text import counted, listed
 
 if TYPE_CHECKING:
     from rdmacheck.audit.policy.schema import Expectation
+
+#: Of one device.
+_MOST_PORTS = 2
+#: Where an attribute is not known, and where it is wrong.
+_CAUSES = {
+    "firmware": (Cause.NO_FIRMWARE, Cause.WRONG_FIRMWARE),
+    "rate": (Cause.NO_RATE, Cause.WRONG_RATE),
+    "MTU": (Cause.NO_MTU, Cause.WRONG_MTU),
+    "PCIe link": (Cause.NO_PCIE, Cause.WRONG_PCIE),
+}
 
 
 def _selected(cards: list[Card], expectation: Expectation) -> list[AuditedPort]:
@@ -46,9 +57,38 @@ def _count(subject: Subject, host: Host, cards: list[Card], expectation: Expecta
     if active + unseen >= expected or any(card.device.error and not card.ports for card in cards):
         text = f"{summary}; some ports' states are not known."
         return subject.result("expect", Verdict.UNKNOWN, Cause.MISSING_PORTS, text)
+    unread = _unread(host, expectation)
+    ports_each = max((len(card.ports) for card in cards), default=_MOST_PORTS)
+    if active + unseen + len(unread) * ports_each >= expected:
+        return _not_counted(subject, host, ports, summary, unread)
     return subject.result(
         "expect", Verdict.FAIL, Cause.MISSING_PORTS, f"{summary}: {_absentees(host, ports)}.", summary
     )
+
+
+def _unread(host: Host, expectation: Expectation) -> list[str]:
+    """The devices that were left out and that the expectation may cover. Virtual functions must be asked for."""
+    if not expectation.devices:
+        return host.excluded_adapters
+    virtual = set(host.excluded_virtual)
+    return [name for name in host.excluded if may_match_name(expectation.devices, name, name in virtual)]
+
+
+def _not_counted(subject: Subject, host: Host, ports: list[AuditedPort], summary: str, unread: list[str]) -> Result:
+    """Whoever asks for some devices expects to see too few. In any other case a port may really be missing."""
+    is_explained = bool(host.include) and all(port.is_active for port in ports)
+    verdict = Verdict.WARN if is_explained else Verdict.UNKNOWN
+    text = f"{summary}; that is not judged, since these devices were left out: {listed(unread)}."
+    return subject.result("expect", verdict, Cause.NOT_AUDITED, text, f"{summary}; devices were left out")
+
+
+def _none_selected(subject: Subject, host: Host, cards: list[Card], expectation: Expectation) -> Result:
+    scope = f"devices that match {', '.join(expectation.devices)}" if expectation.devices else "RDMA devices"
+    if unread := _unread(host, expectation):
+        return _not_counted(subject, host, [], f"the policy expects {scope}", unread)
+    is_unsure = host.is_pasted or any(card.device.error for card in cards)
+    text = f"the policy expects {scope}, and there are none."
+    return subject.result("expect", Verdict.UNKNOWN if is_unsure else Verdict.FAIL, Cause.MISSING_PORTS, text)
 
 
 def _absentees(host: Host, ports: list[AuditedPort]) -> str:
@@ -60,29 +100,61 @@ def _absentees(host: Host, ports: list[AuditedPort]) -> str:
 
 
 def _held(subject: Subject, what: str, seen: object, is_right: bool, expected: str) -> Iterator[Result]:
+    unknown, wrong = _CAUSES[what]
     if seen is None:
         text = f"the {what} is not known, and the policy expects {expected}."
-        yield subject.result("expect", Verdict.UNKNOWN, Cause(f"no-{what.lower()}"), text)
+        yield subject.result("expect", Verdict.UNKNOWN, unknown, text)
     elif not is_right:
         text = f"the {what} is {seen}, and the policy expects {expected}."
-        yield subject.result("expect", Verdict.FAIL, Cause(f"wrong-{what.lower()}"), text)
+        yield subject.result("expect", Verdict.FAIL, wrong, text)
+
+
+def _not_applied(subject: Subject, what: str) -> Result:
+    text = f"the policy's {what} was not applied: a software or emulated device has no real one."
+    return subject.result("expect", Verdict.SKIP, Cause.UNSUPPORTED, text)
+
+
+def _firmware(card: Card, patterns: Sequence[str]) -> Iterator[Result]:
+    if card.is_software:
+        yield _not_applied(card.subject, "firmware")
+        return
+    firmware = card.device.firmware
+    is_right = any(fnmatchcase(firmware or "", pattern) for pattern in patterns)
+    yield from _held(card.subject, "firmware", firmware, is_right, " or ".join(patterns))
+
+
+def _pcie(card: Card, least: PcieLink) -> Iterator[Result]:
+    if card.is_software or card.device.virtual_function:
+        text = "the policy's PCIe link was not applied: a software device or virtual function has none of its own."
+        yield card.subject.result("expect", Verdict.SKIP, Cause.UNSUPPORTED, text)
+        return
+    link = card.pcie_link
+    is_right = link is not None and link.gigabits >= least.gigabits
+    yield from _held(card.subject, "PCIe link", link, is_right, f"at least {least}")
+
+
+def _rate(card: Card, port: AuditedPort, least: float) -> Iterator[Result]:
+    if card.is_software:
+        yield _not_applied(port.subject, "rate")
+        return
+    rate = port.stored.rate
+    seen = None if rate is None else f"{rate:g} Gb/s"
+    yield from _held(port.subject, "rate", seen, (rate or 0) >= least, f"at least {least:g} Gb/s")
 
 
 def _attributes(card: Card, expectation: Expectation) -> Iterator[Result]:
-    is_hardware = not card.is_software
-    if expectation.firmware and is_hardware and card.is_selected(expectation.devices):
-        firmware = card.device.firmware
-        is_right = any(fnmatchcase(firmware or "", pattern) for pattern in expectation.firmware)
-        yield from _held(card.subject, "firmware", firmware, is_right, " or ".join(expectation.firmware))
+    if expectation.firmware and card.is_selected(expectation.devices):
+        yield from _firmware(card, expectation.firmware)
+    if expectation.pcie and card.is_selected(expectation.devices):
+        yield from _pcie(card, PcieLink(expectation.pcie.width, expectation.pcie.speed))
     for port in card.selected_ports(expectation.devices):
-        rate, mtu = port.stored.rate, port.stored.mtu
         # A port that is down reports a rate that means nothing.
         if port.state and not port.is_active:
             continue
-        if expectation.rate is not None and is_hardware:
-            seen, is_right = None if rate is None else f"{rate:g} Gb/s", (rate or 0) >= expectation.rate
-            yield from _held(port.subject, "rate", seen, is_right, f"at least {expectation.rate:g} Gb/s")
+        if expectation.rate is not None:
+            yield from _rate(card, port, expectation.rate)
         if expectation.mtu is not None:
+            mtu = port.stored.mtu
             yield from _held(port.subject, "MTU", mtu, mtu == expectation.mtu, str(expectation.mtu))
 
 
@@ -92,9 +164,6 @@ def check_expectations(name: str, host: Host, cards: list[Card], expect: Sequenc
         if expectation.ports is not None:
             yield _count(subject, host, cards, expectation, expectation.ports)
         elif not any(card.is_selected(expectation.devices) for card in cards):
-            scope = f"devices that match {', '.join(expectation.devices)}" if expectation.devices else "RDMA devices"
-            is_unsure = host.is_pasted or any(card.device.error for card in cards)
-            text = f"the policy expects {scope}, and there are none."
-            yield subject.result("expect", Verdict.UNKNOWN if is_unsure else Verdict.FAIL, Cause.MISSING_PORTS, text)
+            yield _none_selected(subject, host, cards, expectation)
         for card in cards:
             yield from _attributes(card, expectation)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rdmacheck.audit.card import Card
 from rdmacheck.audit.facts import Subject
@@ -22,6 +22,9 @@ class Past:
     restarted: bool
     #: Another card is in its place, so its links are compared and its counters are not.
     swapped: bool = False
+    rebooted: bool = False
+    #: The whole time since the baseline. `seconds` starts at the boot, if there was one.
+    whole_seconds: float | None = None
 
 
 @dataclass
@@ -98,18 +101,18 @@ def _vanished(name: str, now: Host, before: Host, pairs: dict[str, str]) -> Iter
             yield subject.result("baseline", Verdict.FAIL, Cause.VANISHED, text, summary)
 
 
-def _follow(history: History, card: Card, old_name: str, old: Device, seconds: float | None, rebooted: bool) -> None:
+def _follow(history: History, card: Card, past: Past) -> None:
     device, subject = card.device, card.subject
-    earlier = Card(card.host, old_name, old, card.driver)
+    old_name, old = past.card.name, past.card.device
     if _differ(_guid(device), _guid(old)) or _differ(device.board_id, old.board_id):
         summary = "the card was swapped since the baseline, so its counters are not compared"
         text = f"{summary}: it was {_guid(old) or old.board_id} and is {_guid(device) or device.board_id}."
         history.note(subject, Cause.SWAPPED, text, summary)
-        history.past[card.name] = Past(earlier, seconds, restarted=True, swapped=True)
+        history.past[card.name] = replace(past, restarted=True, swapped=True)
         return
     if old_name != card.name:
         history.note(subject, Cause.RENAMED, f"the device was renamed; in the baseline it is {old_name}.")
-    remade = not rebooted and _differ(device.ifindex, old.ifindex)
+    remade = not past.rebooted and _differ(device.ifindex, old.ifindex)
     if remade:
         history.note(
             subject, Cause.RESET, "the device was reset: it was made again since the baseline, as by a driver reload."
@@ -119,7 +122,7 @@ def _follow(history: History, card: Card, old_name: str, old: Device, seconds: f
             text = "the port has vanished since the baseline. Check the kernel log."
             port = Subject(HostPlace(card.host, card.name, int(number)), device.emulated)
             history.findings.append(port.result("baseline", Verdict.FAIL, Cause.VANISHED, text))
-    history.past[card.name] = Past(earlier, seconds, rebooted or remade)
+    history.past[card.name] = replace(past, restarted=past.rebooted or remade)
 
 
 def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> History:
@@ -131,7 +134,7 @@ def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> Histo
                 subject, Cause.NO_BASELINE, "the baseline has no reading of this host, so growth is not judged."
             )
         return history
-    seconds = elapsed(now, before)
+    seconds = whole_seconds = elapsed(now, before)
     if seconds is not None and seconds < 0:
         text = "the baseline is newer than the snapshot, so growth is not judged. Are the two the right way round?"
         history.findings.append(subject.result("baseline", Verdict.UNKNOWN, Cause.BASELINE_NEWER, text))
@@ -147,7 +150,8 @@ def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> Histo
     history.findings += _vanished(name, now, before, pairs)
     for card in cards:
         if card.name in pairs:
-            _follow(history, card, pairs[card.name], before.devices[pairs[card.name]], seconds, rebooted)
+            earlier = Card(name, pairs[card.name], before.devices[pairs[card.name]], card.driver)
+            _follow(history, card, Past(earlier, seconds, rebooted, rebooted=rebooted, whole_seconds=whole_seconds))
         else:
             history.note(card.subject, Cause.NEW, "the device is not in the baseline, so growth is not judged.")
     return history

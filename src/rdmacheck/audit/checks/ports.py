@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rdmacheck.audit.card import AuditedPort, Card
-from rdmacheck.audit.checks.counters import CounterCheck
+from rdmacheck.audit.checks.bonds import check_bond
+from rdmacheck.audit.checks.counters import check_counters
 from rdmacheck.audit.checks.history import Past
+from rdmacheck.audit.checks.interfaces import InterfaceCheck
 from rdmacheck.audit.checks.traffic import report_traffic
-from rdmacheck.audit.facts import Subject
 from rdmacheck.audit.policy.rules import HostRules
-from rdmacheck.counters.growth import Growth
 from rdmacheck.counters.port import PortId
-from rdmacheck.counters.readings import Counters
 from rdmacheck.evidence.snapshot import Host
 from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support.text import counted, in_brackets
@@ -31,23 +30,31 @@ class DeviceCheck:
     def findings(self) -> Iterator[Result]:
         card, earlier = self.card, self.past.card if self.past else None
         yield from self._device()
-        shared = self._counter_check(card.subject, card.counters, earlier.counters if earlier else None)
+        shared = check_counters(
+            card.subject, card.counters, earlier.counters if earlier else None, self.rules, self.past
+        )
         shared_findings = list(shared.findings())
         yield from shared_findings
         for number, port in card.ports.items():
             before = earlier.ports.get(number) if earlier else None
             if link := self._link(port, before):
                 yield link
+            yield from check_bond(port, before, is_spare=port.id in self.spare_ports)
             if card.device.error and not port.counters.folders:
                 continue
-            check = self._counter_check(port.subject, port.counters, before.counters if before else None)
+            check = check_counters(
+                port.subject, port.counters, before.counters if before else None, self.rules, self.past
+            )
+            interfaces = InterfaceCheck(port, before, self.rules, self.past)
+            interface_findings = list(interfaces.findings(check.flaps))
+            yield from interface_findings
             if card.driver.device_covers_ports and not check.readable_errors:
-                yield from self._errors(port, shared.readable_errors, shared_findings)
+                yield from self._errors(port, shared.readable_errors, shared_findings, interface_findings)
             else:
                 findings = list(check.findings())
                 yield from findings
-                yield from self._errors(port, check.readable_errors, findings)
-            yield report_traffic(check, self.host)
+                yield from self._errors(port, check.readable_errors, findings, interface_findings)
+            yield report_traffic(check, self.host, interfaces.moved())
 
     def _device(self) -> Iterator[Result]:
         device, subject = self.card.device, self.card.subject
@@ -60,11 +67,6 @@ class DeviceCheck:
             driver = f"the driver {device.driver}" if device.driver else "this device's driver"
             text = f"the catalogue does not know {driver}, so only the standard counters are judged."
             yield subject.result("catalogue", Verdict.WARN, Cause.UNKNOWN_DRIVER, text)
-
-    def _counter_check(self, subject: Subject, now: Counters, before: Counters | None) -> CounterCheck:
-        if before is None or self.past is None or self.past.swapped:
-            return CounterCheck(subject, Growth(Counters(now.driver, {}), now), self.rules, None)
-        return CounterCheck(subject, Growth(before, now, restarted=self.past.restarted), self.rules, self.past)
 
     def _link(self, port: AuditedPort, before: AuditedPort | None) -> Result | None:
         """Its state is known, it is active, and it is no slower than in the baseline."""
@@ -94,8 +96,10 @@ class DeviceCheck:
             return port.subject.result("link", Verdict.SKIP, Cause.UNUSED, f"{text}, and the policy does not need it.")
         return port.subject.result("link", Verdict.WARN, Cause.INACTIVE, f"{text}. {advice}")
 
-    def _errors(self, port: AuditedPort, readable: int, findings: list[Result]) -> Iterator[Result]:
-        """A port passes only if error counters were read and nothing was found."""
+    def _errors(
+        self, port: AuditedPort, readable: int, findings: list[Result], beneath: list[Result]
+    ) -> Iterator[Result]:
+        """A port passes only if its own error counters were read, and nothing was found in them or `beneath` it."""
         if refusal := port.stored.failed_sources.get("netdev"):
             text = f"the pause counters of {port.stored.netdev} cannot be read ({refusal})."
             yield port.subject.result("traffic", Verdict.WARN, Cause.UNREADABLE, text)
@@ -103,7 +107,7 @@ class DeviceCheck:
             return
         if blind := self._blind_spot(port, readable):
             yield port.subject.result("errors", Verdict.UNKNOWN, *blind)
-        elif not any(finding.check == "errors" and finding.verdict is not Verdict.SKIP for finding in findings):
+        elif not any(each.check == "errors" and each.verdict is not Verdict.SKIP for each in (*findings, *beneath)):
             scope = " that netlink gives" if self.host.source == "rdma statistic" else ""
             text = f"nothing to report in the {counted(readable, 'error counter')}{scope}."
             yield port.subject.result("errors", Verdict.PASS, None, text)

@@ -10,11 +10,12 @@ from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support.text import duration
 
 
-def report_traffic(check: CounterCheck, host: Host) -> Result:
+def report_traffic(check: CounterCheck, host: Host, moved_on_interfaces: dict[str, int]) -> Result:
     figures = {name: check.growth.after.traffic(name) for name in FIGURES}
     tx, rx, tx_packets, rx_packets = figures.values()
     sources = {name: figure.source for name, figure in figures.items()}
-    fact = Traffic(tx.value, rx.value, tx_packets.value, rx_packets.value, sources, _since_baseline(check))
+    growth = _since_baseline(check, moved_on_interfaces)
+    fact = Traffic(tx.value, rx.value, tx_packets.value, rx_packets.value, sources, growth)
     for figure in (tx, rx):
         if figure.value is None:
             return _no_bytes(check.subject, host, figure, fact)
@@ -23,12 +24,11 @@ def report_traffic(check: CounterCheck, host: Host) -> Result:
     return check.subject.result("traffic", Verdict.PASS, None, f"{text}, {by}.", f"bytes are counted {by}", fact)
 
 
-def _since_baseline(check: CounterCheck) -> dict[str, Any] | None:
+def _since_baseline(check: CounterCheck, moved_on_interfaces: dict[str, int]) -> dict[str, Any] | None:
     if check.past is None:
         return None
     moved = {name: check.growth.at_least(name) for name in FIGURES}
-    deltas = {check.readings[key].path: delta for key, delta in check.deltas.items() if delta}
-    return {"seconds": check.past.seconds, **moved, "counters": deltas}
+    return {"seconds": check.past.seconds, **moved, "counters": check.moved() | moved_on_interfaces}
 
 
 def _moved(check: CounterCheck) -> str | None:

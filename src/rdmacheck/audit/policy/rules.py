@@ -13,8 +13,9 @@ import msgspec
 import yaml
 
 from rdmacheck.audit.policy.thresholds import is_threshold_file, parse_thresholds
-from rdmacheck.catalogue import drivers, standard
+from rdmacheck.catalogue import drivers
 from rdmacheck.catalogue.perfquery_names import NAMES, sysfs_name
+from rdmacheck.counters.readings import names_in
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import Snapshot
 from rdmacheck.support.files import read_text
@@ -142,7 +143,8 @@ def _counters_in(snapshot: Snapshot) -> set[str]:
     names: set[str] = set()
     for host in snapshot.hosts.values():
         for device in host.devices.values():
-            names.update(device.counter_names())
+            for _, folders in device.counter_owners():
+                names.update(names_in(folders))
     return names
 
 
@@ -199,7 +201,7 @@ class Rulebook:
 
     def _check_counter(self, name: str, layer: _Layer, path: KeyPath) -> None:
         if not self._known_counters:
-            catalogued = {name for driver in (standard(), *drivers().values()) for name in driver.counters}
+            catalogued = {name for driver in drivers().values() for name in driver.described_names()}
             self._known_counters = {name for name in catalogued if not {"*", "?"} & set(name)}
             self._known_counters |= self.counters_present
         if name not in self._known_counters and not sysfs_name(name):

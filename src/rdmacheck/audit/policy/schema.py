@@ -55,6 +55,12 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Selectors = Annotated[list[Annotated[_Text, AfterValidator(_selector)]], BeforeValidator(_as_list)]
 
 
+class LeastPcie(InputModel):
+    width: _Whole
+    #: In GT/s.
+    speed: _Amount
+
+
 class Expectation(InputModel):
     devices: _Selectors = Field(default_factory=list)
     ports: _Whole | None = None
@@ -63,6 +69,7 @@ class Expectation(InputModel):
         default_factory=list
     )
     mtu: _Whole | None = None
+    pcie: LeastPcie | None = None
 
 
 class Limit(InputModel):
