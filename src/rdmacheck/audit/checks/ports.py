@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rdmacheck.audit.card import AuditedPort, Card
 from rdmacheck.audit.checks.bonds import check_bond
-from rdmacheck.audit.checks.counters import check_counters
+from rdmacheck.audit.checks.counters import CounterCheck, check_counters
 from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.checks.interfaces import InterfaceCheck
 from rdmacheck.audit.checks.traffic import report_traffic
@@ -30,9 +30,7 @@ class DeviceCheck:
     def findings(self) -> Iterator[Result]:
         card, earlier = self.card, self.past.card if self.past else None
         yield from self._device()
-        shared = check_counters(
-            card.subject, card.counters, earlier.counters if earlier else None, self.rules, self.past
-        )
+        shared = self._counter_check(card, earlier)
         shared_findings = list(shared.findings())
         yield from shared_findings
         for number, port in card.ports.items():
@@ -40,21 +38,26 @@ class DeviceCheck:
             if link := self._link(port, before):
                 yield link
             yield from check_bond(port, before, is_spare=port.id in self.spare_ports)
-            if card.device.error and not port.counters.folders:
-                continue
-            check = check_counters(
-                port.subject, port.counters, before.counters if before else None, self.rules, self.past
-            )
-            interfaces = InterfaceCheck(port, before, self.rules, self.past)
-            interface_findings = list(interfaces.findings(check.flaps))
-            yield from interface_findings
-            if card.driver.device_covers_ports and not check.readable_errors:
-                yield from self._errors(port, shared.readable_errors, shared_findings, interface_findings)
-            else:
-                findings = list(check.findings())
-                yield from findings
-                yield from self._errors(port, check.readable_errors, findings, interface_findings)
-            yield report_traffic(check, self.host, interfaces.moved())
+            if port.counters.folders or not card.device.error:
+                yield from self._port_counters(port, before, shared.readable_errors, shared_findings)
+
+    def _port_counters(
+        self, port: AuditedPort, before: AuditedPort | None, shared_readable: int, shared_findings: list[Result]
+    ) -> Iterator[Result]:
+        check, interfaces = self._counter_check(port, before), InterfaceCheck(port, before, self.rules, self.past)
+        beneath = list(interfaces.findings(check.flaps))
+        yield from beneath
+        if self.card.driver.device_covers_ports and not check.readable_errors:
+            yield from self._errors(port, shared_readable, shared_findings, beneath)
+        else:
+            findings = list(check.findings())
+            yield from findings
+            yield from self._errors(port, check.readable_errors, findings, beneath)
+        yield report_traffic(check, self.host, interfaces.moved())
+
+    def _counter_check(self, owner: Card | AuditedPort, before: Card | AuditedPort | None) -> CounterCheck:
+        earlier = before.counters if before else None
+        return check_counters(owner.subject, owner.counters, earlier, self.rules, self.past)
 
     def _device(self) -> Iterator[Result]:
         device, subject = self.card.device, self.card.subject
