@@ -4,8 +4,18 @@ Other code asks a driver what it can do, and never tests its name.
 """
 
 from rdmacheck.catalogue.capabilities import Capabilities
-from rdmacheck.catalogue.driver import Counter, Driver, Kind
+from rdmacheck.catalogue.driver import FIGURES, Counter, Driver, Kind
 from rdmacheck.catalogue.loading import drivers, standard, unreleased_profiles
 from rdmacheck.catalogue.recognition import recognise
 
-__all__ = ["Capabilities", "Counter", "Driver", "Kind", "drivers", "recognise", "standard", "unreleased_profiles"]
+__all__ = [
+    "FIGURES",
+    "Capabilities",
+    "Counter",
+    "Driver",
+    "Kind",
+    "drivers",
+    "recognise",
+    "standard",
+    "unreleased_profiles",
+]

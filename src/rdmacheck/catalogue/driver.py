@@ -3,14 +3,19 @@
 from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from rdmacheck.catalogue.capabilities import Capabilities
 
+FIGURES = ("tx_bytes", "rx_bytes", "tx_packets", "rx_packets")
 _ALL_ONES = (1 << 64) - 1
 _NARROW_SUFFIX = ",32"
+
+#: What a counter does at the top of its range.
+Overflow = Literal["wraps", "sticks", "unconfirmed"]
 
 
 class Kind(StrEnum):
@@ -27,11 +32,10 @@ class Counter(Struct, frozen=True, forbid_unknown_fields=True):
     category: str
     meaning: str
     advice: str
-    #: `bytes`, `words` (of 4 bytes), `packets`, `events` and so on.
-    unit: str = "events"
-    width: int = 64
-    #: At the top of its range it `wraps` or `sticks`, or that is `unconfirmed`.
-    overflow: str = "wraps"
+    #: A word is 4 bytes.
+    unit: Literal["events", "packets", "bytes", "words", "ticks", "flits", "milliseconds"] = "events"
+    width: Annotated[int, Meta(ge=1, le=64)] = 64
+    overflow: Overflow = "wraps"
     #: The growth per hour above which an audit fails. Only error counters have one; with `inf` they only warn.
     per_hour: int | float | None = None
     #: What a sound host may count while it starts. Up to this value, a counter that does not grow is no finding.
@@ -41,7 +45,7 @@ class Counter(Struct, frozen=True, forbid_unknown_fields=True):
     #: Exists only while someone has enabled it, and restarts from zero each time.
     optional: bool = False
     #: `tx` or `rx` on drop counters that account exactly for packets missing from the packet counters.
-    direction: str | None = None
+    direction: Literal["tx", "rx"] | None = None
 
     def is_saturated(self, value: int) -> bool:
         # A wide counter is too unlikely to be caught passing its maximum, whatever it is said to do there.
@@ -70,9 +74,19 @@ class Driver(Struct, eq=False, dict=True, forbid_unknown_fields=True):
     #: Its rate means nothing, and it has no firmware.
     software: bool = False
     prefer_standard: bool = False
-    standard_overflow: str = "sticks"
+    standard_overflow: Overflow = "sticks"
     all_ones_unreadable: bool = False
     device_covers_ports: bool = False
+
+    def mistake(self) -> str | None:
+        """What is wrong with its file that the types cannot show."""
+        for figure, sources in self.traffic.items():
+            if figure not in FIGURES:
+                return f"[traffic] has '{figure}'; its keys are {', '.join(FIGURES)}"
+            for path in " + ".join(sources).split(" + "):
+                if self.describe(*path.partition("/")[::2]) is None:
+                    return f"[traffic] takes {figure} from '{path}', which is not among its counters"
+        return None
 
     @cached_property
     def _described(self) -> dict[tuple[str, str], Counter | None]:

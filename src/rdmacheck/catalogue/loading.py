@@ -18,6 +18,15 @@ _DATA = Path(__file__).parent / "data"
 _COUNTER_DEFAULTS = ("width", "overflow")
 
 
+class _Tables(msgspec.Struct):
+    """The parts of a file that are not yet in the shape of a `Driver`."""
+
+    #: By category, then by name.
+    counters: dict[str, dict[str, str | dict[str, Any]]] = {}
+    capabilities: dict[str, Any] = {}
+    emulated: dict[str, dict[str, Any]] = {}
+
+
 @cache
 def _categories() -> dict[str, Any]:
     return tomllib.loads(read_text(_DATA / "categories.toml"))
@@ -34,13 +43,14 @@ def _load(name: str | None, path: Path) -> Driver:
     try:
         keys = tomllib.loads(read_text(path))
         defaults = {key: keys.pop(key) for key in _COUNTER_DEFAULTS if key in keys}
+        tables = msgspec.convert(keys, _Tables)
         counters: dict[str, Counter] = {}
-        for category, entries in keys.pop("counters", {}).items():
+        for category, entries in tables.counters.items():
             for aliases, entry in entries.items():
                 counters |= dict.fromkeys(aliases.split("|"), _counter(category, entry, **defaults))
-        real = keys.get("capabilities", {})
-        emulated = {profile: real | own for profile, own in keys.pop("emulated", {}).items()}
-        return replace(msgspec.convert({**keys, "name": name, "emulated": emulated}, Driver), counters=counters)
+        emulated = {profile: tables.capabilities | own for profile, own in tables.emulated.items()}
+        driver = msgspec.convert({**keys, "name": name, "emulated": emulated, "counters": {}}, Driver)
+        return replace(driver, counters=counters)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -80,8 +90,20 @@ def standard() -> Driver:
 
 @cache
 def drivers() -> dict[str, Driver]:
-    paths = sorted((_DATA / "drivers").glob("*.toml"))
-    return {path.stem: _with_common_counters(_load(path.stem, path)) for path in paths}
+    return load_drivers(_DATA / "drivers")
+
+
+def load_drivers(folder: Path) -> dict[str, Driver]:
+    found: dict[str, Driver] = {}
+    for path in sorted(folder.glob("*.toml")):
+        driver = _with_common_counters(_load(path.stem, path))
+        if mistake := driver.mistake():
+            raise InputError(f"{path}: {mistake}")
+        for other in found.values():
+            if claimed := set(other.modules) & set(driver.modules):
+                raise InputError(f"{path}: the module {min(claimed)} is {other.name}'s already")
+        found[path.stem] = driver
+    return found
 
 
 @cache

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from rdmacheck.catalogue import Counter, Driver, Kind, standard
 
-FIGURES = ("tx_bytes", "rx_bytes", "tx_packets", "rx_packets")
 BYTES_PER_WORD = 4
 #: A later folder's reading of the same counter replaces an earlier one's.
 _FAMILIES = {"counters": "pma", "counters_ext": "pma", "netlink": "driver", "hw_counters": "driver"}

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from rdmacheck.catalogue import Driver, recognise
-from rdmacheck.counters.readings import FIGURES, Counters, Folder, names_in
+from rdmacheck.catalogue import FIGURES, Driver, recognise
+from rdmacheck.counters.readings import Counters, Folder, names_in
 
 SNAPSHOT_FORMAT = 1
 #: The host's name where the input gives none.

@@ -1,7 +1,11 @@
+import re
+
 import pytest
 
 from rdmacheck.catalogue import Kind, drivers, recognise, standard
+from rdmacheck.catalogue.loading import load_drivers
 from rdmacheck.catalogue.perfquery_names import NAMES
+from rdmacheck.errors import InputError
 from tests.unit.audit.support import card, findings, folder, judge, with_cause
 
 
@@ -22,6 +26,29 @@ def test_the_data_is_consistent(driver):
     for name in driver.signatures:
         assert driver.describe("hw_counters", name) or driver.describe("counters_ext", name), name
         assert recognise([name]) is driver
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('[counters]\nfoo = "x"', "Expected `object`"),
+        ("[counters.traffic]\nfoo = 3", "Expected `str | object`"),
+        ('[counters.trafic]\nfoo = "x"', "did you mean 'traffic'"),
+        ('[counters.link]\nfoo = { meaning = "x", overflow = "stiks" }', "stiks"),
+        ('[counters.link]\nfoo = { meaning = "x", width = 0 }', "width"),
+        ("[emulated]\na = 1", "emulated"),
+        ("[capabilities]\nrefresh = 1", "unknown field `refresh`"),
+        ("[traffic]\ntx_byte = []", "its keys are tx_bytes"),
+        ('[traffic]\ntx_bytes = ["hw_counters/out"]', "not among its counters"),
+        ('modules = ["taken"]', "the module taken is a's already"),
+        ("modules = [", "Invalid value"),
+    ],
+)
+def test_a_mistake_in_a_drivers_file_is_named(tmp_path, text, complaint):
+    (tmp_path / "a.toml").write_text('modules = ["taken"]')
+    (tmp_path / "b.toml").write_text(text)
+    with pytest.raises(InputError, match=rf"b\.toml: .*{re.escape(complaint)}"):
+        load_drivers(tmp_path)
 
 
 def test_every_perfquery_name_is_a_standard_counter():

@@ -52,6 +52,31 @@ def test_the_real_tools_take_our_options_and_their_complaint_is_passed_on(kind):
         perftest.Server(kind, "absent0", 1, 1, 4096, 100).__enter__()
 
 
+def test_the_plans_path_and_port_reach_the_tool(stand_in, tmp_path):
+    stand_in(f"import sys; open({str(tmp_path / 'seen')!r}, 'w').write(' '.join(sys.argv))\n{LISTENER}")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        free = probe.getsockname()[1]
+    with perftest.Server("bandwidth", "absent0", 1, 1, 4096, 100, path=perftest.Path(106, 3, 1), tcp_port=free):
+        assert (tmp_path / "seen").read_text().endswith(f"--tclass=106 --sl=3 --pkey_index=1 --port={free}")
+
+
+@pytest.mark.skipif(not shutil.which("ib_write_bw"), reason="needs perftest")
+def test_the_real_tool_takes_the_options_of_a_path():
+    with pytest.raises(perftest.PerftestError, match=r"failed with status 1: .*(IB device|Infiniband/RoCE device)"):
+        perftest.Server("bandwidth", "absent0", 1, 1, 4096, 100, path=perftest.Path(106, 3, 1)).__enter__()
+
+
+def test_a_perftest_too_old_for_ipv6_says_what_to_upgrade(stand_in):
+    def over_ipv6():
+        return perftest.run_client("bandwidth", "absent0", 1, 1, "::1", 18515, 4096, 100)
+
+    stand_in("print('--ipv6 Use IPv6 GID')")
+    with pytest.raises(perftest.PerftestError, match=r"upgrade it to 23\.07"):
+        over_ipv6()
+    stand_in("print('--ipv6-addr'); print(9.5)")
+    assert over_ipv6() == {"gbps": 9.5}
+
+
 def test_a_missing_tool_names_its_package(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
 

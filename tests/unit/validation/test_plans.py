@@ -159,6 +159,14 @@ def test_what_the_ports_cannot_send_is_not_excused(workload, reason):
     assert not omissions[0].excused
 
 
+def test_floors_take_the_plans_class_and_a_port_for_each_rail():
+    plan = {"workloads": [], "multicast": [], "pma": False, "traffic_class": 106, "service_level": 3, "pkey_index": 1}
+    run = run_of({name: [port(), port(device="rxe1")] for name in "ab"})
+    jobs, _ = schedule(parse_plan({**plan, "floors": {"latency_us": 5, "tcp_port": 18515}}), run)
+    assert {(job.ends[1].device, job.tcp_port) for job in jobs} == {("rxe0", 18515), ("rxe1", 18516)}
+    assert {(job.traffic_class, job.service_level, job.pkey_index) for job in jobs} == {(106, 3, 1)}
+
+
 def test_hardware_gets_the_bounded_rule():
     jobs, _ = schedule(parse_plan(ONE_WORKLOAD), run_of({"a": port("erdma"), "b": port()}))
     assert {job.rule for job in jobs} == {"bounded"}

@@ -4,7 +4,8 @@ from typing import Any
 
 from rdmacheck.audit.checks.counters import CounterCheck
 from rdmacheck.audit.facts import Subject, Traffic
-from rdmacheck.counters.readings import FIGURES, Figure
+from rdmacheck.catalogue import FIGURES
+from rdmacheck.counters.readings import Figure
 from rdmacheck.evidence.snapshot import Host
 from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support.text import duration
