@@ -125,6 +125,9 @@ class Site:
     def node_files(self, node: Node) -> dict[str, str]:
         """What makes a machine this node, by file name."""
         hosts = ["127.0.0.1 localhost", "::1 localhost", *(f"{n.management_address} {n.name}" for n in self.nodes)]
+        # As a site's reverse DNS would name them.
+        for switch in self.topology.switches:
+            hosts += [f"{address} {switch.name}" for end, _ in switch.neighbours for address in end.addresses]
         return {
             "hostname": f"{node.name}\n",
             "hosts": "\n".join(hosts) + "\n",

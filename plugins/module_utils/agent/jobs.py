@@ -95,7 +95,7 @@ class Schedule:
         path = repr(job["ends"])
         evidence: dict[str, Any] = {}
         try:
-            if path in self._dead_paths:
+            if path in self._dead_paths and not job.get("tries_dead_path"):
                 raise JobAbandonedError("dead_path", "an earlier transfer on this path ran out of retries")
             with contextlib.closing(open_device(port["device"], port["port"])) as device:
                 end = End(job, port, device, party, meter)

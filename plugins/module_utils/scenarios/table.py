@@ -10,3 +10,4 @@ from . import transfer
 from . import pma
 from . import multicast
 from . import perftest
+from . import paths

@@ -25,6 +25,8 @@ class Capabilities(Struct, frozen=True, forbid_unknown_fields=True):
     #: How long its network takes to follow a join or a leave.
     join_seconds: float = 1.0
     multicast_loopback: Literal["linux", "proposed"] = "linux"
+    #: What a UD datagram's UDP source port is made from: its flow label, or the kernel's hash of its queue pair.
+    datagram_source_port: Literal["flow-label", "queue-pair", "unknown"] = "unknown"
     #: On Ethernet it can send a PMA Get, and must answer one.
     asks_pma: bool = True
     answers_pma_on_qp1: bool = False

@@ -1,7 +1,7 @@
 """What a check concludes: a verdict about a place, with its cause and the facts behind it."""
 
 from rdmacheck.results.cause import Cause
-from rdmacheck.results.place import HostPlace, Place
+from rdmacheck.results.place import HostPlace, LinkPlace, Place, SwitchPlace
 from rdmacheck.results.result import RESULTS_FORMAT, Fact, Result, hosts_with, overall, results_document, worst_first
 from rdmacheck.results.verdict import Verdict
 
@@ -10,8 +10,10 @@ __all__ = [
     "Cause",
     "Fact",
     "HostPlace",
+    "LinkPlace",
     "Place",
     "Result",
+    "SwitchPlace",
     "Verdict",
     "hosts_with",
     "overall",

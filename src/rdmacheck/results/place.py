@@ -23,3 +23,27 @@ class HostPlace(Place):
         if self.port is None:
             return f"{self.host} {self.device}"
         return f"{self.host} {self.device}/{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class SwitchPlace(Place):
+    #: Its name or, for lack of one, its address or subnet.
+    switch: str
+
+    def __str__(self) -> str:
+        return self.switch
+
+
+@dataclass(frozen=True, slots=True)
+class LinkPlace(Place):
+    """The cables between two switches."""
+
+    switches: tuple[str, str]
+
+    @classmethod
+    def between(cls, one: str, other: str) -> "LinkPlace":
+        """The same from either end."""
+        return cls((min(one, other), max(one, other)))
+
+    def __str__(self) -> str:
+        return " <-> ".join(self.switches)

@@ -8,7 +8,7 @@ import msgspec
 
 from rdmacheck.catalogue import unreleased_profiles
 from rdmacheck.results.cause import Cause
-from rdmacheck.results.place import HostPlace, Place
+from rdmacheck.results.place import HostPlace, LinkPlace, Place, SwitchPlace
 from rdmacheck.results.verdict import Verdict
 
 RESULTS_FORMAT = 1
@@ -60,6 +60,14 @@ class Result:
     def port(self) -> int | None:
         return self.place.port if isinstance(self.place, HostPlace) else None
 
+    @property
+    def switch(self) -> str | None:
+        return self.place.switch if isinstance(self.place, SwitchPlace) else None
+
+    @property
+    def link(self) -> tuple[str, str] | None:
+        return self.place.switches if isinstance(self.place, LinkPlace) else None
+
     def fact(self, kind: type[SomeFact]) -> SomeFact | None:
         for fact in reversed(self.facts):
             if isinstance(fact, kind):
@@ -100,6 +108,8 @@ class Result:
             "host": self.host,
             "device": self.device,
             "port": self.port,
+            "switch": self.switch,
+            "link": self.link and list(self.link),
             "message": self.message,
             "cause": self.cause and self.cause.value,
             "emulated": self.emulated,

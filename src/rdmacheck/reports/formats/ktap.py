@@ -10,7 +10,8 @@ def stable_name(result: Result) -> str:
     """The same in every run of one plan, so that a CI system can follow a test over time."""
     between = result.fact(Between)
     hosts = (between.source, between.destination) if between else (result.host,)
-    parts = (result.check, *hosts, result.device, *(fact.label() for fact in result.facts))
+    fabric = result.link or (result.switch,)
+    parts = (result.check, *hosts, result.device, *fabric, *(fact.label() for fact in result.facts))
     # A `#` would start a directive, such as SKIP.
     return printable(" ".join(filter(None, parts))).replace("#", "_")
 

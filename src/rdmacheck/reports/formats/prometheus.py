@@ -73,7 +73,8 @@ def _findings(results: list[Result]) -> list[Sample]:
         if result.verdict.is_problem:
             one = result.fact(OneCounter)
             what = {"check": result.check, "verdict": result.verdict, "cause": result.cause}
-            counts[*_where(result).items(), *what.items(), ("counter", one and one.counter)] += 1
+            fabric = {"switch": result.switch, "link": result.link and ",".join(result.link)}
+            counts[*_where(result).items(), *fabric.items(), *what.items(), ("counter", one and one.counter)] += 1
     return [(dict(labels), count) for labels, count in counts.items()]
 
 

@@ -71,6 +71,9 @@ def headline(report: Report) -> str:
     for host, cause in report.causes.items():
         by_cause[cause].append(host)
     parts = [f"{cause} on {_hosts(hosts)}" for cause, hosts in by_cause.items()]
+    for result in report.results:
+        if result.verdict.is_bad and (result.switch or result.link):
+            parts.append(f"{result.cause} on {result.place}")
     if len(parts) > _MOST_CAUSES:
         parts[_MOST_CAUSES:] = [counted(len(parts) - _MOST_CAUSES, "more cause")]
     if report.run and report.run.finished is None:

@@ -1,0 +1,47 @@
+"""A plan's `paths`: how the fabric is probed, and what the site knows of it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork
+
+from rdmacheck.errors import InputError
+from rdmacheck.plan.slurm_topology import load_slurm_topology
+from rdmacheck.support.inputs import AnyCase, InputModel, Integer
+
+
+def _readable_topology(given: Path) -> Path:
+    """Read now, so that a mistake in it shows before any host is reached."""
+    path = given.expanduser().absolute()
+    try:
+        load_slurm_topology(path)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return path
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class Paths(InputModel):
+    enabled: bool = True
+    flows: Integer = Field(16, ge=1, le=64, description="Flows each way between two ports on different leaves.")
+    count: Integer = Field(64, ge=32, le=4096, multiple_of=32, description="Datagrams in a flow.")
+    topology_conf: Annotated[Path, AfterValidator(_readable_topology)] | None = Field(
+        None, description="Slurm's topology.conf, on the controller."
+    )
+    switches: dict[str, Annotated[list[IPvAnyNetwork], BeforeValidator(_as_list)]] = Field(
+        {}, description="The addresses or subnets that each switch answers traces from."
+    )
+    missing_link: Annotated[Literal["fail", "warn"], AnyCase] = Field(
+        "fail", description="The verdict on an uplink that routes avoid."
+    )
+
+
+def _spelled_out(value: Any) -> Any:
+    return {"enabled": value} if isinstance(value, bool) else value
+
+
+#: `true`, `false` or the settings. None leaves the choice to the rest of the plan.
+PathsKey = Annotated[Paths | None, BeforeValidator(_spelled_out)]

@@ -1,0 +1,32 @@
+"""The figures behind a result of `paths`."""
+
+from rdmacheck.results import Fact
+
+
+class Coverage(Fact, frozen=True):
+    pairs: int
+    flows: int
+    datagrams: int
+    links_crossed: int
+    links_known: int
+    #: Flows between leaves whose route is not known in full.
+    untraced_flows: int
+
+
+class FailedFlows(Fact, frozen=True):
+    failed_flows: int
+    flows: int
+    lost_datagrams: int
+    datagrams: int
+    failed_pairs: int
+
+
+class Candidates(Fact, frozen=True):
+    """Places that the evidence cannot tell apart."""
+
+    candidates: list[str]
+
+
+class Split(Fact, frozen=True):
+    #: The hosts of each side.
+    groups: list[list[str]]

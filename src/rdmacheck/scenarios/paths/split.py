@@ -1,0 +1,31 @@
+"""Tell whether ports fall into groups that are sound within themselves and fail with each other."""
+
+from collections.abc import Collection, Iterable
+
+from rdmacheck.counters.port import PortId
+from rdmacheck.scenarios.paths.symptoms import Trial
+
+
+def groups_of(trials: list[Trial]) -> tuple[frozenset[PortId], ...]:
+    """Empty where there is no split. A port that is sound with no other is in no group: the fault may be its own."""
+    failed = {trial.crossing.flow.pair for trial in trials if trial.lost}
+    sound = {trial.crossing.flow.pair for trial in trials} - failed
+    groups = _joined(sound)
+    if not any(spans(pair, groups) for pair in failed):
+        return ()
+    if any(pair <= group for pair in failed for group in groups):
+        return ()
+    return tuple(sorted(groups, key=min))
+
+
+def spans(ports: Collection[PortId], groups: Iterable[frozenset[PortId]]) -> bool:
+    return sum(not group.isdisjoint(ports) for group in groups) > 1
+
+
+def _joined(pairs: set[frozenset[PortId]]) -> list[frozenset[PortId]]:
+    groups: list[frozenset[PortId]] = []
+    for pair in pairs:
+        touched = [group for group in groups if group & pair]
+        groups = [group for group in groups if not group & pair]
+        groups.append(pair.union(*touched))
+    return groups

@@ -1,0 +1,163 @@
+"""Faults in constructed evidence: the right place, the right cause, and no healthy host."""
+
+import itertools
+import random
+
+import pytest
+
+from rdmacheck.checks.judge import judge
+from rdmacheck.evidence.run import Failure
+from rdmacheck.scenarios.paths.facts import Candidates, Coverage, Split
+from tests.unit.paths.fabrics import Clos, located, problems
+from tests.unit.validation.evidence import add_transfer
+
+CAUSES = ["loss", "blocked-port", "mtu-mismatch"]
+SMALL = Clos(nodes=4, rails=2, spines=2)
+
+
+def flat(nodes):
+    return Clos(nodes, rails=1, leaves=0)
+
+
+def random_place(dice):
+    """A place of the default fabric, and the switches whose faults would hide it."""
+    node, rail, spine = dice.randrange(16), dice.randrange(4), f"spine{dice.randint(1, 4)}"
+    leaf = f"leaf{2 * rail + node // 8 + 1}"
+    places = [(f"node{node + 1} mlx5_{rail}/1", {leaf}), (f"{leaf} <-> {spine}", {leaf, spine})]
+    return dice.choice([*places, (dice.choice([leaf, spine]), set())])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_one_or_two_seeded_faults_are_located_exactly(seed):
+    dice = random.Random(seed)
+    (first, above_first), (second, above_second) = random_place(dice), random_place(dice)
+    faults = {first: dice.choice(CAUSES)}
+    if seed % 2 and first not in above_second and second not in above_first:
+        faults[second] = dice.choice(CAUSES)
+    assert located(Clos().run(faults, seed)) == faults
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize(
+    "places",
+    [
+        ["leaf1 <-> spine2"],
+        ["leaf1 <-> spine2", "leaf2 <-> spine2"],
+        ["leaf1 <-> spine2", "leaf4 <-> spine2"],
+        ["leaf1 <-> spine1", "leaf2 <-> spine2"],
+        ["spine1"],
+        ["leaf3"],
+        ["node1 mlx5_0/1", "node2 mlx5_0/1"],
+        ["node1 mlx5_0/1", "spine2"],
+    ],
+    ids=" and ".join,
+)
+def test_a_small_fabric_tells_like_faults_apart(places, cause):
+    faults = dict.fromkeys(places, cause)
+    assert located(SMALL.run(faults)) == faults
+
+
+def test_a_pass_says_what_it_covered():
+    (result,) = judge(Clos().run({})).results
+    coverage = result.require(Coverage)
+    assert (result.verdict, coverage.links_crossed, coverage.links_known) == ("pass", 32, 32)
+    assert f"{coverage.pairs} pairs of ports. They crossed 32 of 32 known links." in result.message
+
+
+def test_rails_that_are_not_routed_together_are_no_fault():
+    (result,) = judge(Clos(4, rails=2, leaves=0).run({})).results
+    assert (result.verdict, result.require(Coverage).pairs) == ("pass", 12)
+    assert "Rails 0 and 1 are not routed together." in result.message
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("nodes", [4, 6, 24])
+def test_a_split_is_one_finding_that_names_two_groups_and_no_host(nodes, cause):
+    hosts = [f"node{number}" for number in range(1, nodes + 1)]
+    halves = hosts[: nodes // 2], hosts[nodes // 2 :]
+    (finding,) = problems(flat(nodes).run(dict.fromkeys(map(frozenset, itertools.product(*halves)), cause)))
+    assert (finding.place, finding.cause) == (None, cause)
+    assert sorted(finding.require(Split).groups) == sorted(map(sorted, halves))
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("nodes", [2, 3, 4])
+def test_one_bad_pair_names_no_host(nodes, cause):
+    (finding,) = problems(flat(nodes).run({frozenset(("node1", "node2")): cause}))
+    assert (finding.place, finding.cause) == (None, cause)
+    assert "node1 mlx5_0/1 and node2 mlx5_0/1" in finding.message
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("nodes", [3, 4, 24])
+def test_a_bad_port_is_found_with_no_topology(nodes, cause):
+    faults = {"node2 mlx5_0/1": cause}
+    assert located(flat(nodes).run(faults)) == faults
+
+
+def test_loss_among_all_ports_is_the_subnets():
+    assert located(flat(5).run({"leaf1": "loss"})) == {"10.77.1.0/24": "loss"}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_faint_loss_on_a_spine_fails_and_names_no_host(seed):
+    found = problems(Clos(loss=0.0003).run({"spine1": "loss"}, seed))
+    assert found
+    assert [finding.host for finding in found] == [None] * len(found)
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_with_no_traces_a_bad_uplink_points_at_its_leaf(cause):
+    (finding,) = problems(Clos(is_traced=False).run({"leaf3 <-> spine2": cause}))
+    assert (finding.host, finding.cause) == (None, cause)
+    assert "enter or leave 10.77.3.0/24" in finding.message
+
+
+def test_unnamed_switches_are_called_by_subnet_and_address():
+    run = Clos(has_names=False).run({"leaf3 <-> spine2": "loss"})
+    assert located(run) == {"10.102.1.1 <-> 10.77.3.0/24": "loss"}
+
+
+def test_the_plan_can_name_the_switches():
+    switches = {"tor": "10.77.3.254", "core": ["10.102.0.0/16"]}
+    run = Clos(has_names=False).run({"leaf3 <-> spine2": "loss"}, paths={"switches": switches})
+    assert located(run) == {"core <-> tor": "loss"}
+
+
+def test_places_that_look_alike_are_all_given():
+    (finding,) = problems(Clos(4, rails=1, spines=2).run({"leaf1 <-> spine2": "loss"}))
+    assert finding.place is None
+    assert set(finding.require(Candidates).candidates) == {"leaf1 <-> spine2", "leaf2 <-> spine2", "spine2"}
+
+
+def test_an_uplink_that_routes_avoid_is_a_finding_until_the_plan_allows_it():
+    faults = {"leaf3 <-> spine2": "link-down"}
+    assert located(Clos().run(faults)) == faults
+    assert judge(Clos().run(faults, paths={"missing_link": "warn"})).verdict == "warn"
+
+
+def test_topology_conf_shows_a_spine_that_is_gone(tmp_path):
+    lines = [f"SwitchName=leaf{number} Nodes=node[{nodes}]" for number, nodes in enumerate(["1-2", "3-4"] * 2, 1)]
+    lines += [f"SwitchName=spine{number} Switches=leaf[1-4]" for number in (1, 2)]
+    (tmp_path / "topology.conf").write_text("\n".join(lines))
+    run = SMALL.run({"spine2": "link-down"}, paths={"topology_conf": tmp_path / "topology.conf"})
+    assert located(run) == {"spine2": "link-down"}
+
+
+@pytest.mark.parametrize(("destination", "findings"), [("node3", 1), ("node2", 2)])
+def test_a_bad_link_explains_only_the_transfers_that_could_cross_it(destination, findings):
+    run = SMALL.run({"leaf1 <-> spine2": "blocked-port"})
+    add_transfer(run, "node1", destination, ends=({"completed": 0, "errors": {"retry_exc_err": 1}}, {"verified": 0}))
+    assert len(problems(run)) == findings
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"own": {}}, {"own": {"small": [48], "large": [16]}}, {"failure": Failure("deadline", "time ran out")}],
+    ids=["empty", "short", "unfinished"],
+)
+def test_a_job_without_whole_evidence_is_unknown(damage):
+    run = SMALL.run({})
+    for field, value in damage.items():
+        setattr(run.hosts["node1"].records[0], field, value)
+    assert judge(run).verdict == "unknown"
