@@ -48,12 +48,20 @@ def plant(lab: Lab, part: Part, fault: str) -> Place:
     return SwitchPlace(part.name)
 
 
-def score(planted: set[Place], findings: list[Result]) -> Counter[str]:
+def place_of(finding: Result, topology: Topology) -> Place | None:
+    """A leaf that answers no trace is called by its subnet."""
+    for subnet in topology.subnets:
+        if subnet.leaf and finding.switch in subnet.prefixes:
+            return SwitchPlace(subnet.leaf)
+    return finding.place
+
+
+def score(planted: set[Place], findings: list[Result], topology: Topology) -> Counter[str]:
     bad_hosts = {place.host for place in planted if isinstance(place, HostPlace)}
     named_hosts = {finding.host for finding in findings if finding.host}
     return Counter(
         {
-            "located exactly": int({finding.place for finding in findings} == planted),
+            "located exactly": int({place_of(finding, topology) for finding in findings} == planted),
             "passed": int(not findings),
             "healthy host named": int(not named_hosts <= bad_hosts),
         }
@@ -66,7 +74,7 @@ def trial(lab: Lab, plan: Plan, faults: dict[Part, str]) -> Counter[str]:
     results = judge(gather(Target((str(lab.inventory),)), plan)).results
     lab.heal()
     findings = [result for result in results if result.verdict.is_bad]
-    points = score(planted, findings)
+    points = score(planted, findings, lab.topology)
     what = " and ".join(f"{fault} on {part.name}" for part, fault in faults.items())
     print(f"{what}: {', '.join(+points) or 'not exact'} ({time.monotonic() - started:.0f} s)", flush=True)
     if not points["located exactly"]:

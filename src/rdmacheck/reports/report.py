@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 from rdmacheck.catalogue import unreleased_profiles
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
-from rdmacheck.results.facts import Between
+from rdmacheck.results.facts import Between, Probed
 from rdmacheck.results.folding import fold
 
 if TYPE_CHECKING:
@@ -98,6 +98,9 @@ class Report:
                 found.setdefault(result.host, []).append(result)
             if result.verdict is Verdict.PASS and (between := result.fact(Between)):
                 found.setdefault(between.destination, []).append(result)
+            if probed := result.fact(Probed):
+                for host in probed.hosts:
+                    found.setdefault(host, []).append(result)
         return found
 
     @cached_property

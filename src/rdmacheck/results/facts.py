@@ -1,5 +1,7 @@
 """The facts that any check may give, and that reports know."""
 
+from typing import Any
+
 from msgspec import Struct, field
 
 from rdmacheck.results.cause import Cause
@@ -13,6 +15,15 @@ class Between(Fact, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.source} -> {self.destination}"
+
+
+class Probed(Fact, frozen=True):
+    """The hosts that a pass counts for."""
+
+    hosts: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"probed_hosts": len(self.hosts)}
 
 
 class Duration(Fact, frozen=True):

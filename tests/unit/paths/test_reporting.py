@@ -36,6 +36,10 @@ def test_the_page_marks_the_bad_parts():
     assert "style=" not in page
 
 
+def test_a_pass_counts_for_every_host_that_was_probed():
+    assert list(report_of({}).host_verdicts.values()) == ["pass"] * 4
+
+
 def test_one_subnet_is_not_drawn():
     assert drawing_of(Report.of_run(Clos(3, rails=1, leaves=0).run({}))) is None
 

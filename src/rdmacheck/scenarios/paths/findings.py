@@ -6,6 +6,7 @@ from dataclasses import replace
 from rdmacheck.checks.case import Case, Conclusion, Observation
 from rdmacheck.counters.port import PortId
 from rdmacheck.results import Cause, Verdict
+from rdmacheck.results.facts import Probed
 from rdmacheck.results.place import LinkPlace, Place, SwitchPlace
 from rdmacheck.scenarios.paths import wording
 from rdmacheck.scenarios.paths.avoided import avoided_places
@@ -99,7 +100,8 @@ class Findings:
             untraced_flows=sum(None in crossing.route for crossing in crossings),
         )
         text = wording.covered(coverage, self._fabric.rails_apart)
-        return self._placed(Conclusion(Verdict.PASS, text, facts=(coverage,)), None)
+        probed = Probed(sorted({port.host for port in self._fabric.leaf_of}))
+        return self._placed(Conclusion(Verdict.PASS, text, facts=(coverage, probed)), None)
 
     def _placed(self, conclusion: Conclusion, place: Place | None) -> Observation:
         observation = self._case.observe("paths", "", conclusion, [])
