@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork
 
 from rdmacheck.errors import InputError
 from rdmacheck.plan.slurm_topology import load_slurm_topology
-from rdmacheck.support.inputs import AnyCase, InputModel, Integer
+from rdmacheck.support.inputs import AnyCase, InputModel, Integer, OneOrMore
 
 
 def _readable_topology(given: Path) -> Path:
@@ -20,10 +20,6 @@ def _readable_topology(given: Path) -> Path:
     return path
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 class Paths(InputModel):
     enabled: bool = True
     flows: Integer = Field(16, ge=1, le=64, description="Flows each way between two ports on different leaves.")
@@ -31,7 +27,7 @@ class Paths(InputModel):
     topology_conf: Annotated[Path, AfterValidator(_readable_topology)] | None = Field(
         None, description="Slurm's topology.conf, on the controller."
     )
-    switches: dict[str, Annotated[list[IPvAnyNetwork], BeforeValidator(_as_list)]] = Field(
+    switches: dict[str, Annotated[list[IPvAnyNetwork], OneOrMore]] = Field(
         {}, description="The addresses or subnets that each switch answers traces from."
     )
     missing_link: Annotated[Literal["fail", "warn"], AnyCase] = Field(

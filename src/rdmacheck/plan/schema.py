@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from rdmacheck.errors import InputError
 from rdmacheck.plan.paths import PathsKey
 from rdmacheck.plan.workload import Size, Workload
 from rdmacheck.support import hostlist
-from rdmacheck.support.inputs import AnyCase, InputModel, Integer, Number, parse_input
+from rdmacheck.support.inputs import AnyCase, InputModel, Integer, Number, OneOrMore, parse_input
 from rdmacheck.support.strict_yaml import load_yaml
 from rdmacheck.support.text import suggestion
 
@@ -48,11 +48,7 @@ def _multicast_address(text: str) -> str:
     return str(address)
 
 
-def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Hosts = Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(max_length=_MOST_ENTRIES)]
+Hosts = Annotated[tuple[str, ...], OneOrMore, Field(max_length=_MOST_ENTRIES)]
 
 
 class MulticastGroup(InputModel):

@@ -15,6 +15,10 @@ def _fold(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _refuse_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("a number is needed here, not true or false")
@@ -23,6 +27,8 @@ def _refuse_boolean(value: Any) -> Any:
 
 #: Annotate a choice with this to accept it in any letter case.
 AnyCase = BeforeValidator(_fold)
+#: Annotate a list with this to accept one text in its place.
+OneOrMore = BeforeValidator(_as_list)
 Integer = Annotated[int, BeforeValidator(_refuse_boolean)]
 Number = Annotated[float, BeforeValidator(_refuse_boolean)]
 

@@ -22,8 +22,9 @@ def test_programs_get_the_switch_and_the_link_and_nobody_is_drained():
     results = json.loads(json_format.write(report))["results"]
     expected = [(None, "spine1", None), (None, None, ["leaf1", "spine2"])]
     assert [(each["host"], each["switch"], each["link"]) for each in results] == expected
-    rows = list(csv.reader(csv_format.write(report).splitlines()))
-    assert [row[-2:] for row in rows] == [["switch", "link"], ["spine1", ""], ["", "leaf1,spine2"]]
+    on_switch, on_link = csv.DictReader(csv_format.write(report).splitlines())
+    assert "spine1" in on_switch["message"]
+    assert "leaf1 <-> spine2" in on_link["message"]
     assert 'rdmacheck_findings{link="leaf1,spine2",check="paths"' in prometheus.write(report)
     assert drain.write(report) == ""
 
