@@ -24,6 +24,7 @@ def test_the_default_plan_passes_every_check_on_every_node_and_leaves_no_agent(l
     assert (status, document["format"], findings(document["results"])) == (0, 1, [])
     checked = Counter((result["check"], result["host"]) for result in document["results"])
     due = {"accounting": 12, "multicast": 2, "pma": 1}
+    assert checked.pop(("paths", None)) == 1
     assert checked == {(check, node): count for check, count in due.items() for node in lab.nodes}
     assert {result["emulated"] for result in document["results"]} == {"rxe-7.3"}
     assert list(load_run(tmp_path / "run.json.gz").hosts) == list(lab.nodes)
@@ -97,7 +98,7 @@ def test_a_dry_run_sends_nothing_and_says_exactly_what_a_real_one_sends(lab, tmp
     status, document = validate(lab, "--dry-run")
     checked = ansible_playbook(lab, VALIDATE, "--check")
     assert (status, checked.returncode, sent()) == (0, 0, before)
-    assert "54 jobs would send" in checked.stdout
+    assert "60 jobs would send" in checked.stdout
     if cluster(lab).validate().assert_passed().verdict == "pass":
         assert sent() - before == sum(job["packets"] for job in document["jobs"])
 

@@ -35,7 +35,7 @@ def test_the_demo_passes_and_says_why_it_skips(profile, skipped):
     skips = [result for result in results if result["verdict"] == "skip"]
     assert sorted({result["check"] for result in skips}) == skipped
     assert all(" has no " in result["message"] for result in skips)
-    assert {result["check"] for result in results} == {"accounting", "multicast", "pma"}
+    assert {result["check"] for result in results} == {"accounting", "multicast", "paths", "pma"}
     assert {result["emulated"] for result in results} == {profile}
     assert ("Bytes were not checked" in done.stdout) == (profile == "rxe-6.12")
     assert ("all zeros" in done.stdout) == (profile == "rxe-7.3")
