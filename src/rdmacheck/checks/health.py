@@ -5,7 +5,7 @@ A sound host or link gives no result, so that a run which moved no traffic stays
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rdmacheck.checks import wording
 from rdmacheck.checks.case import Case, Conclusion, Observation
@@ -15,7 +15,7 @@ from rdmacheck.counters.readings import Folder
 from rdmacheck.evidence.movement import Movement
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import HostEvidence, Link, Reading
-from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.results import Cause, Fact, HostPlace, Result, SwitchPlace, Verdict
 from rdmacheck.support.text import increases
 from rdmacheck.topology.rails import Rail, rails_of, usable
 
@@ -45,8 +45,12 @@ def check_health(case: Case) -> list[Observation]:
         if _is_dead(case, rail):
             observations.append(_of_rail(case, rail, wording.dead_rail(rail), Verdict.FAIL, Cause.LINK_DOWN))
             continue
-        for port in rail:
-            observations += _check_port(watches[port.id])
+        for leaf, ports in _by_leaf(rail).items():
+            if leaf and len(ports) < len(rail) and _is_dark(ports):
+                observations.append(_of_dark_leaf(case, leaf, ports))
+                continue
+            for port in ports:
+                observations += _check_port(watches[port.id])
     for rail in rails:
         observations += _check_mtus(case, usable(rail))
     return observations
@@ -61,6 +65,22 @@ def _of_rail(case: Case, rail: Rail, text: str, verdict: Verdict, cause: Cause) 
     """What is wrong with a whole rail is no one host's fault."""
     result = Result("link", verdict, text, None, cause, case.emulated(port.id for port in rail))
     return Observation(result, explains=lambda other: _is_omitted_for(cause, other))
+
+
+def _by_leaf(rail: Rail) -> dict[str | None, Rail]:
+    leaves: dict[str | None, Rail] = defaultdict(list)
+    for port in rail:
+        leaves[port.survey.switch or port.subnet(4) or port.subnet(6)].append(port)
+    return leaves
+
+
+def _is_dark(ports: Rail) -> bool:
+    return len(ports) > 1 and not any(port.is_active for port in ports)
+
+
+def _of_dark_leaf(case: Case, leaf: str, ports: Rail) -> Observation:
+    observation = _of_rail(case, ports, wording.dark_leaf(leaf, ports), Verdict.FAIL, Cause.LINK_DOWN)
+    return replace(observation, result=replace(observation.result, place=SwitchPlace(leaf)))
 
 
 def _is_omitted_for(cause: Cause, observation: Observation) -> bool:

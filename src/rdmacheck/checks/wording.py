@@ -131,3 +131,7 @@ def odd_mtu(survey: PortSurvey, usual: int, agreeing: int, ports: int) -> str:
         f"its RDMA MTU is {survey.active_mtu}{interface} where {agreeing} of {ports} ports on its rail have {usual}, "
         "so small messages pass and large ones can hang. Give them all the same MTU."
     )
+
+
+def dark_leaf(leaf: str, ports: Iterable[object]) -> str:
+    return f"every port on the switch {leaf} is down: {named(ports)}. Check that switch and its power."

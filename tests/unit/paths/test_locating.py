@@ -161,3 +161,10 @@ def test_a_job_without_whole_evidence_is_unknown(damage):
     for field, value in damage.items():
         setattr(run.hosts["node1"].records[0], field, value)
     assert judge(run).verdict == "unknown"
+
+
+def test_a_leaf_whose_ports_are_all_down_is_named_in_place_of_its_hosts():
+    run = SMALL.run({})
+    for host in ("node3", "node4"):
+        run.hosts[host].ports[0].link.state = "DOWN"
+    assert located(run) == {"10.77.2.0/24": "link-down"}
