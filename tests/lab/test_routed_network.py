@@ -171,12 +171,13 @@ def test_host_down_cuts_every_rail(routed):
         assert "timed out" in routed.run("node1", ["python3", "-c", connect], check=False).stderr
 
 
-def test_neither_the_inventory_nor_a_node_tells_of_switches_or_faults(routed):
+def test_a_node_can_look_up_a_router_and_is_told_nothing_of_cabling_or_faults(routed):
     routed.fault("loss", link="leaf1,spine1")
-    look = "ip -details address; nft list ruleset; cat /etc/hosts /proc/self/mountinfo; ls -AR /run /tmp /var/opt"
+    look = "ip -details address; nft list ruleset; cat /proc/self/mountinfo; ls -AR /run /tmp /var/opt"
     seen = routed.inventory.read_text() + routed.run("node1", look).stdout
     assert "data1" in seen
     assert [word for word in ("leaf", "spine", "loss", "faults.json") if word in seen] == []
+    assert routed.run("node1", "getent hosts 10.77.1.254").stdout.split() == ["10.77.1.254", "leaf1"]
 
 
 def test_the_command_sets_shows_and_heals_faults_anywhere(routed):
