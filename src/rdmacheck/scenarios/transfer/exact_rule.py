@@ -50,10 +50,13 @@ def _judge_undisturbed(transfer: Transfer) -> Conclusion:
         return Conclusion(Verdict.PASS, wording.agreed_exactly(transfer), facts=(_to_the_byte(transfer),))
     if _only_acknowledgements_lost(transfer, wrong):
         return _loss(transfer, transfer.directions[1:])
-    if _could_be_other_traffic(transfer, wrong):
-        return judge_within_bounds(transfer)
     culprit = sole(witness.port.id for witness in wrong)
-    return Conclusion(Verdict.FAIL, wording.miscounted(wrong), Cause.COUNTER_SKEW, culprit)
+    if not _could_be_other_traffic(transfer, wrong):
+        return Conclusion(Verdict.FAIL, wording.miscounted(wrong), Cause.COUNTER_SKEW, culprit)
+    if transfer.job.rule == "exact":
+        # The plan allows for no other traffic, so no bound may turn this into a pass.
+        return Conclusion(Verdict.FAIL, wording.surplus(wrong), culprit=culprit)
+    return judge_within_bounds(transfer)
 
 
 def _to_the_byte(transfer: Transfer) -> Sensitivity:

@@ -62,6 +62,13 @@ def miscounted(wrong: list[Witness]) -> str:
     return f"{_accounts(wrong)}. Every message arrived intact and nothing was resent, so the counters are wrong."
 
 
+def surplus(wrong: list[Witness]) -> str:
+    return (
+        f"{_accounts(wrong)}. Either other traffic shares the port (then take 'accounting: exact' out of the plan), "
+        "the network repeats packets, or the counters are wrong."
+    )
+
+
 def _shortfall(direction: Direction) -> str:
     unit = "packets" if direction.missing_bytes is None else "bytes"
     return f"{direction.receiver.port} received {direction.received(unit):,} of {direction.sent(unit):,} {unit}"
