@@ -12,6 +12,7 @@ from tests.lab.support import rdmacheck, start_lab, wait_until
 HANG_A_TASK = """sysctl -q kernel.hung_task_timeout_secs=1 kernel.hung_task_warnings=-1; fsfreeze --freeze /lib/modules
     touch /lib/modules/blocked >/dev/null 2>&1 &"""
 RELEASE_IT = "fsfreeze --unfreeze /lib/modules; sysctl -q kernel.hung_task_timeout_secs=120"
+LOOPBACK = {"from": "node1", "to": "node1"}
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +40,14 @@ def test_a_package_boots_and_its_complaints_fail_a_run(own):
 
     with changed(lab, "node1", HANG_A_TASK, RELEASE_IT):
         # The bounded rule pauses at each reading, which makes the run outlast the kernel's patience.
-        complaining = Validation(lab, ["node1"], accounting="bounded", workloads=[{}] * 10, **TRANSFERS_ONLY)
+        complaining = Validation(lab, ["node1"], accounting="bounded", workloads=[LOOPBACK] * 10, **TRANSFERS_ONLY)
     assert complaining.status == 1
     assert [(result["check"], result["host"]) for result in complaining.findings()] == [("kernel", "node1")]
     assert "INFO: task touch" in complaining.findings()[0]["message"]
     assert "INFO: task touch" in lab.kernel_complaints()["node1"][0]
 
     # What the kernel said before a run is not that run's.
-    Validation(lab, ["node1"], workloads=[{}], **TRANSFERS_ONLY).assert_passed()
+    Validation(lab, ["node1"], workloads=[LOOPBACK], **TRANSFERS_ONLY).assert_passed()
 
 
 def test_a_panic_is_found_in_the_console_log_which_outlives_the_lab(own):

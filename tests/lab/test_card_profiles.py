@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from rdmacheck.catalogue.drivers import recognise
 from tests.lab.node_code import run_code
 from tests.unit.audit.support import audit_command
 
@@ -38,7 +37,7 @@ def test_the_audit_recognises_each_card_knows_every_counter_and_passes(cards, tm
     assert {result["host"]: result["emulated"] for result in document["results"]} == CARDS
     hosts = json.loads((tmp_path / "snapshot.json").read_text())["hosts"]
     devices = {name: device for host in hosts.values() for name, device in host["devices"].items()}
-    assert {name: recognise(device).name for name, device in devices.items()} == {
+    assert {name: device["catalogue"] for name, device in devices.items()} == {
         "mlx5_0": "mlx5",
         "bnxt_re0": "bnxt_re",
         "irdma0": "irdma",
