@@ -1,15 +1,21 @@
 """Names folded into ranges, such as `gpu[01-16,20]`, in the notation of Slurm and pdsh."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import cache
 
+MOST_NAMES = 100_000
+
 _LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,9})([^0-9]*)", re.DOTALL)
 _FIRST_LABEL_NUMBER = re.compile(r"([^.]*?[^.0-9])([0-9]{1,9})(\..*)", re.DOTALL)
 _RANGES = re.compile(r"\[([0-9]{1,9}(?:-[0-9]{1,9})?(?:,[0-9]{1,9}(?:-[0-9]{1,9})?)*)\]")
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
+#: One part of a list: commas part them, except within brackets.
+_PART = re.compile(r"(?:[^,\[]+|\[[^\]]*\]?)+")
+_BRACKETS = re.compile(r"\[([^\[\]]*)\]")
+_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _DIGITS = re.compile("[0-9]{1,9}")
 
 
@@ -64,4 +70,37 @@ def _matches_one(name: str, pattern: str) -> bool:
 @cache
 def matches(name: str, patterns: str) -> bool:
     """Whether a folded list, whose parts may also hold `*` and `?`, names this host."""
-    return any(_matches_one(name, pattern.strip()) for pattern in _COMMA_OUTSIDE_BRACKETS.split(patterns))
+    return any(_matches_one(name, pattern.strip()) for pattern in _PART.findall(patterns))
+
+
+def expand(names: str) -> list[str]:
+    """Every name in a folded list. ValueError says what is wrong with it."""
+    expanded: list[str] = []
+    for pattern in _PART.findall(names):
+        pieces = _BRACKETS.split(pattern)
+        if set("[]") & set("".join(pieces[::2])):
+            raise ValueError(f"the brackets of '{pattern:.60}' do not match")
+        choices, product = [], 1
+        for index, piece in enumerate(pieces):
+            choices.append(_numbers(piece) if index % 2 else [piece])
+            product *= len(choices[-1])
+            _require_few(len(expanded) + product)
+        expanded += map("".join, itertools.product(*choices))
+    return expanded
+
+
+def _numbers(ranges: str) -> list[str]:
+    numbers: list[str] = []
+    for part in ranges.split(","):
+        match = _RANGE.fullmatch(part)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise ValueError(f"'{part:.60}' is not a number or a rising range")
+        values = range(int(match[1]), int(match[2] or match[1]) + 1)
+        _require_few(len(numbers) + len(values))
+        numbers += [str(value).zfill(len(match[1])) for value in values]
+    return numbers
+
+
+def _require_few(names: int) -> None:
+    if names > MOST_NAMES:
+        raise ValueError(f"it lists more than {MOST_NAMES:,} names")

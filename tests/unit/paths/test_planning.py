@@ -86,6 +86,7 @@ def test_topology_conf_is_read_as_people_write_it(tmp_path):
         ("SwitchName=s Nodes=a[3-1]", "rising range"),
         ("SwitchName=s Nodes=a[1-999999999]", "more than 100,000"),
         ("SwitchName=s Nodes=a[1-999]b[1-999]", "more than 100,000"),
+        ("SwitchName=s Nodes=a[1-60000]\nSwitchName=t Nodes=b[1-60000]", "line 2: the file lists more than 100,000"),
         ("SwitchName=s Nodes=a\nSwitchName=t Switches=u", "the switch u, which has no line"),
     ],
 )
