@@ -5,16 +5,36 @@ import signal
 import sys
 
 import click
+from click.shell_completion import CompletionItem
 
 from rdmacheck.errors import INTERRUPTED, RdmacheckError
 from rdmacheck.support.text import printable
 
-#: Each is a click command of that name in the module of that name.
-_COMMANDS = ("demo", "lab", "provision", "validate", "traffic", "predict", "snapshot", "audit", "report")
+#: By job, each with its line in `--help`. A command is the click command of its name in the module of its name.
+_JOBS = {
+    "Read counters, and send nothing": {
+        "audit": "Say which ports are bad, what got worse, and which hosts to drain.",
+        "snapshot": "Save the hosts' counters, for a later audit.",
+    },
+    "Test with known traffic": {
+        "validate": "Test the hosts and the network, and name what is at fault.",
+        "traffic": "Send one workload between two hosts, and account for every byte.",
+        "predict": "Work out the packets and bytes of a workload, with no hosts.",
+    },
+    "Understand results": {
+        "report": "Judge a saved run again, and show it in any format.",
+    },
+    "Try it with no hardware": {
+        "demo": "Start a lab, provision it, validate it and take it down.",
+        "lab": "Run a cluster on this machine, and inject faults.",
+        "provision": "Give each host a software RDMA device.",
+    },
+}
+_COMMANDS = {name: summary for commands in _JOBS.values() for name, summary in commands.items()}
 
 
 class _LazyGroup(click.Group):
-    """Imports only the command that runs, which keeps start-up short."""
+    """Imports only the command that runs, which keeps start-up, help and completion quick."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -24,6 +44,16 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = getattr(importlib.import_module(f"rdmacheck.cli.{cmd_name}"), cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for job, commands in _JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [CompletionItem(name, help=_COMMANDS[name]) for name in _COMMANDS if name.startswith(incomplete)]
+        return names + click.Command.shell_complete(self, ctx, incomplete)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
