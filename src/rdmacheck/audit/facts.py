@@ -24,6 +24,9 @@ class OneCounter(Fact, frozen=True, kw_only=True):
     source: str | None = None
     value: int | None = None
 
+    def topic(self, result: Result) -> Hashable:
+        return self.counter
+
 
 class SomeCounters(Fact, frozen=True):
     values: dict[str, int | None] = field(default_factory=dict)
@@ -35,6 +38,9 @@ class SomeCounters(Fact, frozen=True):
 
 class OnInterface(Fact, frozen=True):
     interface: str
+
+    def topic(self, result: Result) -> Hashable:
+        return self
 
 
 class Traffic(Fact, frozen=True):

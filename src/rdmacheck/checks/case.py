@@ -7,6 +7,7 @@ from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import ports_of
 from rdmacheck.evidence.run import Job, Record, Run
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.results.facts import Exercised
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,10 @@ class Case:
             involved = [subject]
         message = ": ".join(filter(None, (title, conclusion.text)))
         place = None if port is None else port.place
-        result = Result(check, conclusion.verdict, message, place, cause, self.emulated(involved), conclusion.facts)
+        facts = conclusion.facts
+        if job:
+            facts = (*facts, Exercised(frozenset(end.place for end in involved), is_loopback=len(set(ends)) == 1))
+        result = Result(check, conclusion.verdict, message, place, cause, self.emulated(involved), facts)
         is_conclusive = conclusion.culprit is not None
         return Observation(result, tuple(ends), job, is_conclusive, conclusion.toward, doubt=conclusion.doubt)
 

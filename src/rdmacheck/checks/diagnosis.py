@@ -9,7 +9,7 @@ from rdmacheck.checks.blame import Blame, Retests, is_open_failure
 from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.unfinished import Omitted, Unfinished
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict, worst_first
-from rdmacheck.results.facts import Loss, Symptom, Symptoms, Unproven, lost_packets
+from rdmacheck.results.facts import FailedTests, Loss, Symptom, Symptoms, Unproven, lost_packets
 
 #: A finding lists this many of its symptoms. The saved run keeps them all.
 _MOST_SYMPTOMS = 50
@@ -162,6 +162,7 @@ def _standing_for(found: list[Observation], lead: Result, sentences: list[str]) 
     results = worst_first(each.result for each in found)
     symptoms = [Symptom(each.check, each.verdict, each.cause, each.message) for each in results[:_MOST_SYMPTOMS]]
     facts = [*lead.facts, Symptoms(sorted({each.check for each in results}), len(results), symptoms)]
+    facts.append(FailedTests(frozenset(each.result.test for each in found if each.job and not each.is_retest)))
     if lost := sum(map(lost_packets, results)):
         facts.append(Loss(lost))
     if len(results) > 1:

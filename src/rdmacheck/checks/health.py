@@ -16,6 +16,7 @@ from rdmacheck.evidence.movement import Movement
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import HostEvidence, Link, Reading
 from rdmacheck.results import Cause, Fact, HostPlace, Result, SwitchPlace, Verdict
+from rdmacheck.results.facts import Exercised
 from rdmacheck.support.text import increases
 from rdmacheck.topology.rails import Rail, rails_of, usable
 
@@ -63,7 +64,8 @@ def _of_host(case: Case, name: str, check: str, verdict: Verdict, text: str, cau
 
 def _of_rail(case: Case, rail: Rail, text: str, verdict: Verdict, cause: Cause) -> Observation:
     """What is wrong with a whole rail is no one host's fault."""
-    result = Result("link", verdict, text, None, cause, case.emulated(port.id for port in rail))
+    ports = Exercised(frozenset(port.id.place for port in rail))
+    result = Result("link", verdict, text, None, cause, case.emulated(port.id for port in rail), (ports,))
     return Observation(result, explains=lambda other: _is_omitted_for(cause, other))
 
 

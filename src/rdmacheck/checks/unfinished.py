@@ -37,6 +37,9 @@ class Omitted(Foldable, frozen=True):
     def likeness(self, result: Result) -> Hashable:
         return self.reason
 
+    def topic(self, result: Result) -> Hashable:
+        return self.reason, frozenset(self.hosts)
+
     def summarise(self, group: list[Result]) -> str:
         return f"{named(host for each in group for host in each.require(Omitted).hosts)}: {self.reason}."
 

@@ -1,10 +1,12 @@
 """The facts that any check may give, and that reports know."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from msgspec import Struct, field
 
 from rdmacheck.results.cause import Cause
+from rdmacheck.results.place import HostPlace, Place
 from rdmacheck.results.result import Fact, Result
 from rdmacheck.results.verdict import Verdict
 
@@ -16,11 +18,42 @@ class Between(Fact, frozen=True):
     def __str__(self) -> str:
         return f"{self.source} -> {self.destination}"
 
+    @property
+    def hosts(self) -> frozenset[str]:
+        return frozenset((self.source, self.destination))
+
+    def topic(self, result: Result) -> Hashable:
+        return self.hosts if result.place is None else None
+
+    def suspects(self) -> list[str]:
+        return sorted(self.hosts)
+
+
+class Exercised(Fact, frozen=True):
+    """The ports that a result of a validation is about."""
+
+    ports: frozenset[HostPlace]
+    is_loopback: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {}
+
+
+class FailedTests(Fact, frozen=True):
+    """The `test` of each planned job that a finding stands for."""
+
+    tests: frozenset[tuple[str, ...]]
+
+    def to_json(self) -> dict[str, Any]:
+        return {}
+
 
 class Probed(Fact, frozen=True):
     """The hosts that a pass counts for."""
 
     hosts: list[str]
+    #: The ports, switches and links that were crossed.
+    places: frozenset[Place] = frozenset()
 
     def to_json(self) -> dict[str, Any]:
         return {"probed_hosts": len(self.hosts)}

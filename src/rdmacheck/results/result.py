@@ -1,6 +1,6 @@
 """One conclusion, and how many add up to one verdict."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,6 +24,14 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
     def label(self) -> str | None:
         """What tells this test from others of the same check and place."""
         return None
+
+    def topic(self, result: "Result") -> Hashable:
+        """What tells this finding from others of the same place and cause. It holds no figure that varies."""
+        return None
+
+    def suspects(self) -> list[str]:
+        """For a finding with no one place, the names of those where the fault may be."""
+        return []
 
     def evidence(self, result: "Result") -> list[str]:
         """Lines to show under a failed assertion."""
@@ -85,6 +93,15 @@ class Result:
         for fact in self.facts:
             details |= fact.to_json()
         return details
+
+    @property
+    def topics(self) -> frozenset[Hashable]:
+        return frozenset(filter(None, (fact.topic(self) for fact in self.facts)))
+
+    @property
+    def test(self) -> tuple[str, ...]:
+        """Its check, and what tells it from other tests of that check at the same place."""
+        return self.check, *filter(None, (fact.label() for fact in self.facts))
 
     @property
     def profiles(self) -> list[str]:

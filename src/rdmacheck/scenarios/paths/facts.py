@@ -1,6 +1,8 @@
 """The figures behind a result of `paths`."""
 
-from rdmacheck.results import Fact
+from collections.abc import Hashable
+
+from rdmacheck.results import Fact, Result
 
 
 class Coverage(Fact, frozen=True):
@@ -26,7 +28,19 @@ class Candidates(Fact, frozen=True):
 
     candidates: list[str]
 
+    def topic(self, result: Result) -> Hashable:
+        return frozenset(self.candidates)
+
+    def suspects(self) -> list[str]:
+        return self.candidates
+
 
 class Split(Fact, frozen=True):
     #: The hosts of each side.
     groups: list[list[str]]
+
+    def topic(self, result: Result) -> Hashable:
+        return frozenset(map(frozenset, self.groups))
+
+    def suspects(self) -> list[str]:
+        return [host for group in self.groups for host in group]

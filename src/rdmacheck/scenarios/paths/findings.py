@@ -100,7 +100,8 @@ class Findings:
             untraced_flows=sum(None in crossing.route for crossing in crossings),
         )
         text = wording.covered(coverage, self._fabric.rails_apart)
-        probed = Probed(sorted({port.host for port in self._fabric.leaf_of}))
+        places = frozenset(part.place for parts in {crossing.parts for crossing in crossings} for part in parts)
+        probed = Probed(sorted({port.host for port in self._fabric.leaf_of}), places)
         return self._placed(Conclusion(Verdict.PASS, text, facts=(coverage, probed)), None)
 
     def _placed(self, conclusion: Conclusion, place: Place | None) -> Observation:
