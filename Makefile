@@ -1,6 +1,8 @@
 # Each target does its own set-up: scripts/setup installs what is missing, and says what that is.
 export VENV ?= .venv
 BIN := $(VENV)/bin
+# Many container images set this. The tests start rdmacheck hundreds of times, and each start would compile it anew.
+unexport PYTHONDONTWRITEBYTECODE
 # Lab tests spend most of their time waiting, so more workers than cores pays.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
 

@@ -46,6 +46,7 @@ def overlay(tmp_path, **inventory):
     return tmp_path / "overlay.yml"
 
 
+@pytest.mark.ansible_version
 def test_an_audit_reads_everything_and_leaves_no_trace(lab, tmp_path):
     changed = "find /tmp /run /var/opt /var/tmp /dev/shm ~ -xdev -maxdepth 2 -newer /tmp/mark"
     lab.run("node1", "touch /tmp/mark")
@@ -69,6 +70,7 @@ def test_interface_statistics_are_the_kernels(lab):
     assert run_code(lab, "node1", code) == [int(lab.run("node1", "cat /sys/class/net/data0/iflink").stdout)]
 
 
+@pytest.mark.ansible_version
 def test_dead_and_hung_hosts_are_named_and_the_rest_are_judged(lab, tmp_path):
     python = f"/tmp/hung-{os.getpid()}"
     lab.run("node2", rf"printf '#!/bin/sh\nexec sleep 100\n' > {python} && chmod +x {python}")
@@ -95,6 +97,7 @@ def test_an_erdma_whose_reads_fail_is_unknown(lab):
     assert snapshot.hosts["node4"].devices["erdma0"].ports["1"].tx_bytes is None
 
 
+@pytest.mark.ansible_version
 def test_the_playbook_applies_group_vars_fails_and_can_be_judged_again(lab, tmp_path):
     policy = {"expect": {"ports": 2}, "waivers": [{"hosts": "node2", "reason": "ordered", "expires": "2999-01-01"}]}
     groups = overlay(tmp_path, dual={"hosts": {"node1": None, "node2": None}, "vars": {"rdmacheck_policy": policy}})
@@ -107,6 +110,7 @@ def test_the_playbook_applies_group_vars_fails_and_can_be_judged_again(lab, tmp_
     assert audit_command(tmp_path / "s.json.gz") == (1, saved)
 
 
+@pytest.mark.ansible_version
 def test_the_playbook_fails_when_every_host_is_dead_unless_told_not_to(lab):
     lab.fault("host-down", "node1")
     for strict, status in (("true", 2), ("false", 0)):
@@ -135,6 +139,7 @@ def test_testinfra_assertions(lab, backend):
         assert_healthy(hosts, policy={"expect": {"mtu": 1500}})
 
 
+@pytest.mark.ansible_version
 def test_without_the_python_package_the_module_works_and_the_judge_says_what_to_install(lab):
     hide = "import sys; sys.modules['rdmacheck'] = sys.modules['rdmacheck.actions.audit'] = None;"
     command = [sys.executable, "-c", hide + "from ansible.cli.playbook import main; main()", "rdmacheck.fabric.audit"]
@@ -144,6 +149,7 @@ def test_without_the_python_package_the_module_works_and_the_judge_says_what_to_
     assert (done.returncode, "-m pip install" in done.stdout) == (2, True)
 
 
+@pytest.mark.ansible_version
 def test_the_example_fleets_policies_apply_to_their_groups(tmp_path):
     """Its hosts are never contacted: each is read here, from an empty folder."""
     local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
@@ -157,6 +163,7 @@ def test_the_example_fleets_policies_apply_to_their_groups(tmp_path):
     ]
 
 
+@pytest.mark.ansible_version
 def test_the_inventorys_policy_and_baseline_bind_the_command_and_testinfra_too(make_lab, tmp_path):
     lab = make_lab(nodes=1)
     baseline, policy = tmp_path / "good.json", tmp_path / "policy.yml"

@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from rdmacheck.lab.api import EMULATOR
 from tests.lab.support import ansible_playbook, play, provision
 
@@ -22,6 +24,7 @@ def changes(lab, playbook, *arguments, **options):
     return [int(count) for count in re.findall(r"changed=(\d+)", done.stdout)]
 
 
+@pytest.mark.ansible_version
 def test_check_mode_provision_and_teardown(make_lab):
     lab = make_lab(1, provisioned=False)
     # Without pipelining the ordinary module runs in place of the one small script.
@@ -63,6 +66,7 @@ def test_provision_replaces_other_code_and_revives_a_killed_emulator(make_lab):
         assert after["sha256"] == before[node]["sha256"]
 
 
+@pytest.mark.ansible_version
 def test_the_default_routes_interface_is_used_and_refusals_change_nothing(make_lab, tmp_path):
     lab = make_lab(7, provisioned=False)
     lab.run("node1", "ip route add default dev mgmt0")
@@ -96,6 +100,7 @@ def test_the_default_routes_interface_is_used_and_refusals_change_nothing(make_l
         assert lab.run(node, "ls /var/opt").stdout == ""
 
 
+@pytest.mark.ansible_version
 def test_a_host_with_no_profile_is_left_alone_and_named(lab):
     done = ansible_playbook(lab, "rdmacheck.fabric.teardown", "-e", "rdmacheck_profile=", "--limit", "node1")
     assert done.returncode == 0

@@ -43,6 +43,7 @@ def latest(folder):
     return json.loads((folder / "latest/results.json").read_text())
 
 
+@pytest.mark.ansible_version
 def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_path):
     status, output = night(lab, tmp_path)
     assert (status, latest(tmp_path)["verdict"]) == (0, "pass"), output
@@ -72,6 +73,7 @@ def test_a_flap_between_nights_is_found_by_the_audit(lab, tmp_path):
     assert findings(latest(tmp_path)["results"]) == [("fail", "link-flap", "node3")]
 
 
+@pytest.mark.ansible_version
 def test_a_dead_first_host_does_not_stop_the_night(lab, tmp_path):
     lab.fault("host-down", "node1")
     assert night(lab, tmp_path)[0] != 0
@@ -89,7 +91,9 @@ def test_overlapping_runs_take_turns(lab, tmp_path):
     assert (first.baseline is None, second.baseline is None) == (True, False)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+@pytest.mark.parametrize(
+    "ending", [pytest.param(signal.SIGINT, marks=pytest.mark.ansible_version), signal.SIGKILL], ids=["ctrl-c", "killed"]
+)
 def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab, tmp_path, ending):
     pair = {"from": "node1", "to": "node2"}
     plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 300 if ending == signal.SIGINT else 10}
@@ -111,6 +115,7 @@ def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab,
     assert history_of(tmp_path).runs[0].verdict == "unknown"
 
 
+@pytest.mark.ansible_version
 def test_check_mode_and_bad_options_start_no_run(lab, tmp_path):
     folder = tmp_path / "nights"
     assert night(lab, folder, "--check")[0] == 0

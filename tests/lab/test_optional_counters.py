@@ -28,6 +28,7 @@ def enabled(lab):
     return sorted(run(lab, "give(read('rxe0'))")[0])
 
 
+@pytest.mark.ansible_version
 def test_the_module_switches_only_what_it_is_told_to(lab, tmp_path):
     rxe0 = {"device": "rxe0"}
     results = run_tasks(

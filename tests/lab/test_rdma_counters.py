@@ -27,6 +27,7 @@ def port(result):
     return result["devices"]["rxe0"]["ports"]["1"]
 
 
+@pytest.mark.ansible_version
 def test_each_value_names_its_route(results):
     wire = port(results["wire"])
 
@@ -45,6 +46,7 @@ def test_bytes_from_the_pma_equal_the_drivers_own(results):
     assert port(results["wire"])["peer"]["traffic"]["rx_bytes"]["value"] >= 3 * 308
 
 
+@pytest.mark.ansible_version
 def test_the_gets_are_sent_but_not_in_check_mode(results):
     sent = [port(results[name])["hw_counters"]["fields"]["sent_bytes"] for name in ("wire", "checked", "files")]
 
@@ -58,6 +60,7 @@ def test_the_zeros_that_rxe_leaves_in_port_counters_are_not_taken_for_traffic(re
     assert peer["traffic"]["rx_bytes"]["value"] is None
 
 
+@pytest.mark.ansible_version
 def test_no_rdma_is_empty_and_a_missing_device_fails(results):
     assert (results["bare"]["devices"], results["bare"]["failed"]) == ({}, False)
     assert results["misnamed"]["msg"] == "no RDMA device matches mlx5_0 (devices here: rxe0)"

@@ -19,6 +19,7 @@ VALIDATE = "rdmacheck.fabric.validate"
 SMALL = {**NOTHING, "workloads": [{"size": 64, "count": 128}]}
 
 
+@pytest.mark.ansible_version
 def test_the_default_plan_passes_every_check_on_every_node_and_leaves_no_agent(lab, tmp_path):
     status, document = validate(lab, "--save", tmp_path / "run.json.gz")
     assert (status, document["format"], findings(document["results"])) == (0, 1, [])
@@ -62,6 +63,7 @@ def test_long_transfers_go_in_batches(lab):
     assert [result.details["verified_messages"] for result in outcome.results] == [2, 500, 300, 3]
 
 
+@pytest.mark.ansible_version
 def test_the_playbook_passes_with_one_fork_and_its_tasks_do_not_grow_with_the_plan(lab, tmp_path):
     whole = ansible_playbook(lab, VALIDATE, "--forks", "1")
     small = ansible_playbook(lab, VALIDATE, "-e", json.dumps({"rdmacheck_plan": SMALL}))
@@ -72,6 +74,7 @@ def test_the_playbook_passes_with_one_fork_and_its_tasks_do_not_grow_with_the_pl
     assert re.findall(r"changed=(\d+)", whole.stdout) == ["0"] * 4
 
 
+@pytest.mark.ansible_version
 def test_the_playbook_fails_when_a_check_fails(lab, tmp_path):
     lab.fault("loss", "node3")
     variables = {"rdmacheck_plan": str(plan_file(tmp_path, **SMALL)), "rdmacheck_validate_results": str(tmp_path / "r")}
@@ -81,6 +84,7 @@ def test_the_playbook_fails_when_a_check_fails(lab, tmp_path):
     assert findings(json.loads((tmp_path / "r").read_text())["results"]) == [("fail", "loss", "node3")]
 
 
+@pytest.mark.ansible_version
 def test_the_example_of_the_traffic_module_runs_as_documented(lab, tmp_path):
     check = {"ansible.builtin.assert": {"that": "traffic.done and traffic.records[0].completed == 10"}}
     play = {"hosts": "node1:node2", "gather_facts": False, "tasks": [*yaml.safe_load(rdma_traffic.EXAMPLES), check]}
@@ -90,6 +94,7 @@ def test_the_example_of_the_traffic_module_runs_as_documented(lab, tmp_path):
     assert not has_agent(lab, "node1")
 
 
+@pytest.mark.ansible_version
 def test_a_dry_run_sends_nothing_and_says_exactly_what_a_real_one_sends(lab, tmp_path):
     def sent():
         return sum(packets_sent(lab, node) for node in lab.nodes)
@@ -125,6 +130,7 @@ def test_traffic_accounts_for_one_workload_as_predict_says(lab):
         (["validate", "-i", "missing.yml"], "no such inventory"),
     ],
 )
+@pytest.mark.ansible_version
 def test_bad_input_exits_with_2_and_one_clear_message(lab, arguments, complaint):
     done = rdmacheck(*arguments, "-i", lab.inventory)
     assert (done.returncode, done.stdout) == (2, "")

@@ -23,12 +23,14 @@ def ansible(*command):
     return done.stdout
 
 
+@pytest.mark.ansible_version
 def test_ansible_doc_documents_every_module():
     names = [f"rdmacheck.fabric.{path.stem}" for path in (ROOT / "plugins/modules").glob("*.py")]
     documents = json.loads(ansible("ansible-doc", "--json", *names))
     assert {name for name, found in documents.items() if found["doc"]["options"] and found["examples"]} == set(names)
 
 
+@pytest.mark.ansible_version
 def test_ansible_doc_documents_every_variable_of_every_role():
     documents = json.loads(ansible("ansible-doc", "--json", "-t", "role", *(f"rdmacheck.fabric.{r}" for r in ROLES)))
     for role in ROLES:
@@ -37,6 +39,7 @@ def test_ansible_doc_documents_every_variable_of_every_role():
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "inventories").iterdir()), ids=lambda path: path.name)
+@pytest.mark.ansible_version
 def test_an_example_inventory_parses(example):
     (hosts,) = example.glob("hosts.*")
     assert json.loads(ansible("ansible-inventory", "-i", hosts, "--list"))["_meta"]["hostvars"]
