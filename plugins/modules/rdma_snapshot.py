@@ -31,6 +31,10 @@ options:
     description: Also read the pause and priority flow control counters of each port's interface or bond members.
     type: bool
     default: false
+  ip_counters:
+    description: Also read the bytes and packets of the host's network interfaces, without bonds, VLANs and bridges.
+    type: bool
+    default: false
   sysfs_root:
     description: Where sysfs, or a copy of it, is on the host.
     type: path

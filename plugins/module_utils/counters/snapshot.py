@@ -18,6 +18,7 @@ OPTIONS = {
     "include": {"type": "list", "elements": "str", "default": []},
     "exclude": {"type": "list", "elements": "str", "default": []},
     "pause_counters": {"type": "bool", "default": False},
+    "ip_counters": {"type": "bool", "default": False},
     "sysfs_root": {"type": "path", "default": "/sys"},
     "timeout": {"type": "float", "default": HOST_SECONDS},
     "device_timeout": {"type": "float"},
@@ -68,9 +69,21 @@ def _is_live(root: str) -> bool:
     return root == "/sys"
 
 
-def _host_facts(root: str) -> dict[str, Any]:
+def _proc(root: str) -> str:
     # A sosreport keeps proc/ beside sys/.
-    proc = os.path.join(os.path.dirname(root), "proc") if os.path.basename(root) == "sys" else root + "/proc"
+    return os.path.join(os.path.dirname(root), "proc") if os.path.basename(root) == "sys" else root + "/proc"
+
+
+def _read_network(root: str, seconds: float) -> dict[str, Any] | None:
+    """Apart, as a device is, since an interface's statistics may ask its card."""
+    from .network import read_network
+
+    network, _unused = run_isolated({"network": lambda: iter([read_network(root, _proc(root))])}, seconds)["network"]
+    return network or None
+
+
+def _host_facts(root: str) -> dict[str, Any]:
+    proc = _proc(root)
     uptime = (sysfs.read_attribute(proc, "uptime") or "").partition(" ")[0]
     shared = sysfs.read_attribute(root, "module/ib_core/parameters/netns_mode")
     now = time.time()
@@ -121,6 +134,8 @@ def collect(arguments: dict[str, Any]) -> dict[str, Any]:
     host["devices"] = {
         name: {**(device or {}), "error": error} for name, (device, error) in run_isolated(jobs, seconds).items()
     }
+    if arguments.get("ip_counters"):
+        host["network"] = _read_network(root, seconds / 2)
     host["include"] = include
     host["excluded"] = [name for name in names if name not in chosen]
     host["excluded_virtual"] = [name for name in host["excluded"] if _is_virtual(name, root)]

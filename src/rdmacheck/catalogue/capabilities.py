@@ -18,6 +18,8 @@ class Capabilities(Struct, frozen=True, forbid_unknown_fields=True):
     acknowledges_as_predicted: bool = False
     #: Traffic from the port to itself passes its counters.
     counts_loopback: bool = False
+    #: The byte counters of its Ethernet interface include its RDMA traffic. None where nobody has measured it.
+    interface_counts_rdma: bool | None = None
     #: A member of a group counts the copy of its own multicast as received.
     counts_own_multicast: bool = False
     #: How long traffic may take to show in its counters. Some adapters refresh them once a second.

@@ -1,5 +1,6 @@
 """A port, whichever kind of evidence tells of it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -46,6 +47,11 @@ class Port:
     @property
     def can(self) -> Capabilities:
         return self.driver.emulated.get(self.emulated or "", self.driver.capabilities)
+
+    @property
+    def stated_rail(self) -> Hashable:
+        """The rail that the inventory puts it on, if the evidence has that."""
+        return None
 
     @property
     def is_active(self) -> bool:

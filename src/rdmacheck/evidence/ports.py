@@ -1,5 +1,7 @@
 """A port as a validation surveyed it."""
 
+from collections.abc import Hashable
+
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.sysfs import is_link_local
 from rdmacheck.catalogue import recognise
 from rdmacheck.counters.port import Port, PortId
@@ -14,6 +16,10 @@ class SurveyedPort(Port):
         port = PortId(host, survey.device, survey.port)
         super().__init__(port, Counters(driver, folders), survey.link.state, survey.link_layer, survey.emulated)
         self.survey = survey
+
+    @property
+    def stated_rail(self) -> Hashable:
+        return self.survey.rail
 
     @property
     def is_usable(self) -> bool:

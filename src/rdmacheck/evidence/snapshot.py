@@ -148,6 +148,16 @@ class Device(Struct, gc=False):
         return recognise(self.counter_names(), self.driver, self.parent, self.hca_type)
 
 
+class NetworkInterface(Struct, gc=False):
+    """An interface by which IP traffic leaves and reaches the host."""
+
+    ifindex: int | None = None
+    #: The interface of which it is an InfiniBand partition.
+    parent: str | None = None
+    #: Those of `FIGURES` that could be read.
+    statistics: dict[str, Count] = {}
+
+
 class Host(Struct, gc=False):
     devices: dict[str, Device]
     #: Why nothing could be read from the host.
@@ -168,6 +178,8 @@ class Host(Struct, gc=False):
     include: list[str] = []
     #: Those of `excluded` that are virtual functions.
     excluded_virtual: list[str] = []
+    #: Unset where they were not asked for, and None where they could not be read.
+    network: dict[str, NetworkInterface] | UnsetType | None = UNSET
 
     @property
     def excluded_adapters(self) -> list[str]:

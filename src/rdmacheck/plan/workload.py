@@ -23,7 +23,7 @@ MAX_COUNT = 10**8
 _ATOMIC_BYTES = 8
 _DEFAULT_BYTES = {"rc": 4096, "uc": 4096, "ud": 256}
 
-_SIZE = re.compile(r"(\d{1,12}(?:\.\d{1,9})?) ?(?:([kmg])(ib|b|i)?|b)?", re.IGNORECASE | re.ASCII)
+_SIZE = re.compile(r"(\d{1,12}(?:\.\d{1,9})?) ?(?:([kmgt])(ib|b|i)?|b)?", re.IGNORECASE | re.ASCII)
 
 
 def parse_size(value: Any) -> Any:
@@ -35,7 +35,7 @@ def parse_size(value: Any) -> Any:
         raise ValueError(f"'{value:.40}' is not a size; write it like 4096, 64KiB or 1GiB")
     number, prefix, suffix = match.groups()
     base = 1000 if (suffix or "").lower() == "b" else 1024
-    size = Decimal(number) * base ** (" kmg".index(prefix.lower()) if prefix else 0)
+    size = Decimal(number) * base ** (" kmgt".index(prefix.lower()) if prefix else 0)
     if size != int(size):
         raise ValueError(f"'{value}' is not a whole number of bytes")
     return int(size)

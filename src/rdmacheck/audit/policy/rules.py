@@ -78,6 +78,10 @@ class Policy:
     def then(self, later: Policy) -> Policy:
         return Policy(self.layers + later.layers)
 
+    def documents(self) -> list[Any]:
+        """As plain values, from each of which `parse_policy` makes the same rules again."""
+        return [layer.document.model_dump(mode="json", exclude_unset=True) for layer in self.layers]
+
 
 @dataclass
 class HostRules:
@@ -87,6 +91,8 @@ class HostRules:
     maximum: dict[str, int] = field(default_factory=dict)
     per_hour: dict[str, float] = field(default_factory=dict)
     waivers: list[Waiver] = field(default_factory=list)
+    #: The keys of `JobLimits` that are set.
+    job: dict[str, float] = field(default_factory=dict)
 
     def limits(self, counter: str) -> bool:
         return counter in self.maximum or counter in self.per_hour
@@ -100,6 +106,7 @@ class HostRules:
             if limit.per_hour is not None:
                 self.per_hour[sysfs_name(name) or name] = limit.per_hour
         self.waivers += rules.waivers
+        self.job |= rules.job.model_dump(exclude_none=True)
 
 
 def _layer(data: Any, origin: _Origin) -> _Layer:

@@ -51,6 +51,7 @@ def _selector(value: str) -> str:
 
 _Whole = Annotated[Integer, Field(ge=0)]
 _Amount = Annotated[Number, Field(ge=0)]
+_Share = Annotated[Number, Field(ge=0, le=1)]
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Selectors = Annotated[list[Annotated[_Text, AfterValidator(_selector)]], BeforeValidator(_as_list)]
 
@@ -101,7 +102,21 @@ class Waiver(InputModel):
         return self
 
 
+class JobLimits(InputModel):
+    """For `rdmacheck account`. The counts hold for each port, and the shares for the whole job."""
+
+    max_resends: _Whole | None = None
+    max_drops: _Whole | None = None
+    max_errors: _Whole | None = None
+    max_pauses: _Whole | None = None
+    max_congestion: _Whole | None = None
+    max_ip_share: _Share | None = None
+    max_outside_share: _Share | None = None
+    min_peer_share: _Share | None = None
+
+
 class Rules(InputModel):
+    job: Annotated[JobLimits, BeforeValidator(_as_mapping)] = Field(default_factory=JobLimits)
     expect: Annotated[list[Expectation], BeforeValidator(_as_list)] = Field(default_factory=list)
     limits: Annotated[dict[str, Limit], BeforeValidator(_as_mapping)] = Field(default_factory=dict)
     waivers: Annotated[list[Waiver], BeforeValidator(_as_list)] = Field(default_factory=list)

@@ -37,6 +37,7 @@ class Collection:
     exclude: tuple[str, ...] = ()
     pause_counters: bool = False
     timeout: float | None = None
+    ip_counters: bool = False
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout <= 86400:
@@ -54,6 +55,7 @@ class Collection:
             "exclude": list(self.exclude),
             "pause_counters": self.pause_counters,
             "timeout": self.timeout,
+            "ip_counters": self.ip_counters,
         }
 
 
