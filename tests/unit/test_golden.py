@@ -37,6 +37,7 @@ AUDITS = {
 @pytest.fixture(autouse=True)
 def _in_the_data_folder(monkeypatch):
     monkeypatch.chdir(DATA)
+    monkeypatch.delenv("COLUMNS", raising=False)
 
 
 def transcript(*commands):

@@ -15,7 +15,7 @@ from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
 from rdmacheck.engine.bundle import prepare
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
-from rdmacheck.reports.lines import audit_lines
+from rdmacheck.reports.lines import result_lines
 from rdmacheck.results import Result
 from rdmacheck.results.folding import fold
 from rdmacheck.support.files import is_same_file, write_atomically
@@ -80,6 +80,6 @@ def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any]) -> dict[st
                 save_snapshot(snapshot, Path(options["snapshot"]))
             return {"changed": False}
         results = _judge(snapshot, options)
-        return judged("audit", results, audit_lines(fold(results)), options)
+        return judged("audit", results, result_lines(fold(results)), options)
     except RdmacheckError as error:
         return failure(error)

@@ -12,7 +12,7 @@ from rdmacheck.nightly.archive import Archive, Night
 from rdmacheck.nightly.keeping import advance_baseline, start_night, write_reports
 from rdmacheck.nightly.lock import Lock
 from rdmacheck.reports.formats import FORMATS
-from rdmacheck.reports.lines import validation_lines
+from rdmacheck.reports.lines import result_lines
 from rdmacheck.validation.session import Session
 
 
@@ -66,6 +66,6 @@ def _finish(archive: Archive, night: Night, lock: Lock, options: dict[str, Any])
     archive.point_at(night)
     pruned = archive.prune(options["keep"])
     page = night.path / FORMATS["html"].night_file
-    outcome = judged("night", report.results, [*validation_lines(report.folded), *report.notes], options)
+    outcome = judged("night", report.results, [*result_lines(report.folded), *report.notes], options)
     outcome["msg"] += f" Its report is {page}"
     return {**outcome, "folder": str(night.path), "report": str(page), "pruned": pruned}

@@ -15,7 +15,7 @@ from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.store import save_run
 from rdmacheck.plan import Plan, load_plan, parse_plan
 from rdmacheck.reports.dry_run import describe_schedule
-from rdmacheck.reports.lines import validation_lines
+from rdmacheck.reports.lines import result_lines
 from rdmacheck.results.folding import fold
 from rdmacheck.support.owner import owner_of
 from rdmacheck.validation.agents import CONTROL, START
@@ -84,6 +84,6 @@ def _finish(session: Session, options: dict[str, Any]) -> dict[str, Any]:
     if options["save"]:
         save_run(run, Path(options["save"]))
     results = judge(run).results
-    outcome = judged("validation", results, validation_lines(fold(results)), options)
+    outcome = judged("validation", results, result_lines(fold(results)), options)
     session.discard()
     return outcome

@@ -1,6 +1,5 @@
 """The figures behind an audit's results, and how equal findings are folded over ranges of hosts and devices."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,7 @@ from typing import Any
 from msgspec import field
 
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
-from rdmacheck.results.folding import Foldable
-from rdmacheck.support import hostlist
-from rdmacheck.support.text import counted
-
-#: Characters. Past this, the places that are fine are counted and not listed.
-_LONGEST_GOOD_NEWS = 80
+from rdmacheck.results.folding import Foldable, where
 
 
 class OneCounter(Fact, frozen=True, kw_only=True):
@@ -67,12 +61,12 @@ class Remark(Foldable, frozen=True):
 
     def summarise(self, group: list[Result]) -> str:
         """Where figures differ, the worst case is quoted."""
-        where, worst = _where(group), max(group, key=_size)
+        places, worst = where(group), max(group, key=_size)
         if all(result.require(Remark).text == self.text for result in group):
-            return f"{where}: {self.text}"
+            return f"{places}: {self.text}"
         if worst.verdict is Verdict.PASS:
-            return f"{where}: {self.summary}."
-        return f"{where}: {self.summary}. {'Worst' if _size(worst) else 'First'}: {worst.message}"
+            return f"{places}: {self.summary}."
+        return f"{places}: {self.summary}. {'Worst' if _size(worst) else 'First'}: {worst.message}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,26 +92,3 @@ def _size(result: Result) -> int:
         return one.delta or one.value or 0
     some = result.fact(SomeCounters) or SomeCounters()
     return sum(some.deltas.values()) or sum(filter(None, some.values.values()))
-
-
-def _where(group: list[Result]) -> str:
-    by_host: dict[str, list[Result]] = defaultdict(list)
-    for result in group:
-        by_host[result.host or ""].append(result)
-    hosts_by_devices: dict[str, list[str]] = defaultdict(list)
-    for host, results in by_host.items():
-        hosts_by_devices[_devices(results)].append(host)
-    where = "; ".join(hostlist.fold(hosts) + devices for devices, hosts in hosts_by_devices.items())
-    if group[0].verdict.is_problem or len(where) <= _LONGEST_GOOD_NEWS:
-        return where
-    if group[0].port is None:
-        return counted(len(by_host), "host")
-    return f"{counted(len(group), 'port')} of {counted(len(by_host), 'host')}"
-
-
-def _devices(results: list[Result]) -> str:
-    by_port: dict[int | None, list[str]] = defaultdict(list)
-    for result in results:
-        if result.device is not None:
-            by_port[result.port].append(result.device)
-    return " and".join(str(HostPlace("", hostlist.fold(names), port)) for port, names in by_port.items())

@@ -6,8 +6,8 @@ from typing import Any, Literal
 from rdmacheck.checks.case import Case, Conclusion, Observation
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.run import Failure, FailureKind, Omission, Record
-from rdmacheck.results import Cause, Fact, Result, Verdict
-from rdmacheck.results.folding import Foldable
+from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.results.folding import Foldable, in_ranges
 from rdmacheck.support.text import named
 
 
@@ -29,6 +29,7 @@ class Omitted(Foldable, frozen=True):
     hosts: list[str]
     #: The fault that would account for it.
     cause: Cause | None
+    places: list[HostPlace]
     folds_problems = True
 
     def to_json(self) -> dict[str, Any]:
@@ -41,7 +42,8 @@ class Omitted(Foldable, frozen=True):
         return self.reason, frozenset(self.hosts)
 
     def summarise(self, group: list[Result]) -> str:
-        return f"{named(host for each in group for host in each.require(Omitted).hosts)}: {self.reason}."
+        places = [place for each in group for place in each.require(Omitted).places]
+        return f"{in_ranges(places, in_full=group[0].verdict.is_problem)}: {self.reason}."
 
 
 def interruption(ends: Sequence[PortId], records: Sequence[Record | None], readings: int) -> Conclusion | None:
@@ -70,6 +72,6 @@ def check_omission(case: Case, omission: Omission) -> Observation:
     if omission.warns:
         verdict = Verdict.WARN
     hosts = list(dict.fromkeys(end.host for end in omission.ends))
-    omitted = Omitted(omission.reason, hosts, omission.cause or None)
+    omitted = Omitted(omission.reason, hosts, omission.cause or None, [end.place for end in omission.ends])
     conclusion = Conclusion(verdict, f"{omission.reason}.", facts=(omitted,))
     return case.observe(omission.check, named(omission.ends), conclusion, omission.ends)

@@ -15,6 +15,7 @@ _SYMPTOMS: dict[Cause | None, str] = {
     Cause.COUNTER_SKEW: "miscounts",
 }
 ADVICE: dict[Cause | None, str] = {
+    Cause.HOST_DOWN: "Check that it is up, and that ssh logs in to it with no prompt.",
     Cause.LOSS: "Check its cable and switch port, and flow control.",
     Cause.COUNTER_SKEW: "Do not trust this port's counters; suspect its driver or firmware.",
     Cause.MULTICAST_DROP: "Check IGMP and MLD snooping on its switch, and its firewall.",
@@ -29,15 +30,16 @@ RETEST_SHOWS = {
     "Something on its path has a smaller MTU than the ports do.",
 }
 FAILS_ON_LOOPBACK = "It fails on its own loopback."
-NO_SOUND_PORT = "Packets to it go missing; with no sound port to retest against, their sender is not ruled out."
-FAIL_ALIKE = "Several hosts fail alike, so look at the network between them."
-EITHER_END = "The evidence does not say which end is at fault."
+NO_SOUND_PORT = "Packets to it go missing; with no good port to retest against, their sender is not ruled out."
+FAIL_ALIKE = "Several hosts fail alike. Look at the network between them."
+EITHER_END = "The evidence does not say which end is at fault. Run it again with more hosts, to tell."
 _IF_UNUSED = "If it is unused, name the ports that are used in rdmacheck_devices."
+_LOOK_BETWEEN = "Check the switches and links that join them."
 FLAPPED = "the link went down and came back during the run. Check the cable and the switch port."
 
 
 def failed_retest(good: PortId) -> str:
-    return f"It failed a retest against {good.host}, which is sound with others."
+    return f"It failed a retest against {good.host}, which works with other hosts."
 
 
 def blamed(port: PortId, cause: Cause | None, reason: str, first_failure: str) -> str:
@@ -50,13 +52,13 @@ def unheard(host: str) -> str:
 
 def both_cleared(ends: Iterable[PortId]) -> str:
     hosts = named(end.host for end in ends)
-    return f"Each of {hosts} passed a retest, so the fault has gone or lies on the path between them."
+    return f"Each of {hosts} passed a retest, so the fault has gone or lies on the path between them. " + _LOOK_BETWEEN
 
 
 def stands_for(results: int, cause: Cause | None, lost: int) -> str:
     if cause is Cause.LOSS and lost > 1:
-        return f"This finding stands for {results:,} results; {lost:,} packets were lost in all."
-    return f"This finding stands for {results:,} results."
+        return f"In all, it spoiled {results:,} tests and {lost:,} packets were lost."
+    return f"In all, it spoiled {results:,} tests."
 
 
 def also_shows(causes: Iterable[Cause | None]) -> str:

@@ -13,7 +13,7 @@ from rdmacheck.support.text import printable
 #: By job, each with its line in `--help`. A command is the click command of its name in the module of its name.
 _JOBS = {
     "Read counters, and send nothing": {
-        "audit": "Say which ports are bad, what got worse, and which hosts to drain.",
+        "audit": "Say which ports are bad or got worse, and which hosts to drain.",
         "snapshot": "Save the hosts' counters, for a later audit.",
     },
     "Test with known traffic": {

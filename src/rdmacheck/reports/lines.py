@@ -6,13 +6,12 @@ from rdmacheck.results import Result
 from rdmacheck.support.text import printable
 
 
-def validation_lines(results: Iterable[Result]) -> list[str]:
-    lines = []
-    for result in results:
-        cause = f" [{result.cause}]" if result.cause else ""
-        lines.append(f"{result.verdict.upper()} {result.check}: {result.message}{cause}{result.emulation_note}")
-    return list(map(printable, lines))
+def result_lines(results: Iterable[Result]) -> list[str]:
+    """One each: the verdict, the check, the message and its labels."""
+    return [printable(f"{each.verdict.upper()} {each.check} {each.message}{labels(each)}") for each in results]
 
 
-def audit_lines(results: Iterable[Result]) -> list[str]:
-    return [printable(f"{each.verdict.upper()} {each.check} {each.message}{each.emulation_note}") for each in results]
+def labels(result: Result) -> str:
+    """What follows a message: the cause of a finding, and whether the devices were emulated."""
+    cause = f" [{result.cause}]" if result.cause and result.verdict.is_problem else ""
+    return cause + result.emulation_note

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Literal
 
 from rdmacheck.catalogue import unreleased_profiles
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
-from rdmacheck.results.facts import Between, Probed
+from rdmacheck.results.facts import Between, Probed, lost_packets
 from rdmacheck.results.folding import fold
+from rdmacheck.support.text import in_brackets
 
 if TYPE_CHECKING:
     from rdmacheck.checks.case import Observation
@@ -39,7 +40,7 @@ class Report:
     path: Path | None = None
     trend: Trend | None = None
     remarks: list[str] = field(default_factory=list)
-    #: In a table, give every result a row of its own.
+    #: In a table, give every result a row of its own, with its arithmetic.
     verbose: bool = False
 
     @classmethod
@@ -65,7 +66,8 @@ class Report:
     @property
     def tally(self) -> str:
         counts = Counter(result.verdict for result in self.results)
-        return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
+        tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
+        return tally if set(counts) - {Verdict.SKIP} else f"nothing was checked{in_brackets(tally)}"
 
     @cached_property
     def folded_audit(self) -> list[Result]:
@@ -78,9 +80,31 @@ class Report:
     def folded(self) -> list[Result]:
         """For people: like results share a row."""
         rows: list[Result] = []
+        misleading = set(map(id, self.outweighed))
         for source, results in self.parts.items():
-            rows += self.folded_audit if source == "audit" else fold(results)
+            telling = (result for result in results if id(result) not in misleading)
+            rows += self.folded_audit if source == "audit" else fold(telling)
         return worst_first(rows)
+
+    @cached_property
+    def outweighed(self) -> list[Result]:
+        """The passes of a pair or a port that failed the same check at other times, as a lossy one does."""
+        bad_pairs = {
+            (each.result.check, frozenset(each.ends))
+            for each in self.observations
+            if each.result.verdict is Verdict.FAIL or lost_packets(each.result)
+        }
+        bad_ports = {(result.check, result.place) for result in self.results if result.verdict is Verdict.FAIL}
+
+        def is_outweighed(passed: Observation) -> bool:
+            check = passed.result.check
+            if not passed.result.fact(Between):
+                return False
+            is_at_bad_port = any((check, end.place) in bad_ports for end in passed.ends)
+            return is_at_bad_port or (check, frozenset(passed.ends)) in bad_pairs
+
+        passes = (each for each in self.observations if each.result.verdict is Verdict.PASS and not each.is_retest)
+        return [each.result for each in passes if is_outweighed(each)]
 
     @cached_property
     def host_verdicts(self) -> dict[str, Verdict]:

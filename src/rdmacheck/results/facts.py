@@ -1,14 +1,17 @@
 """The facts that any check may give, and that reports know."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
 from msgspec import Struct, field
 
 from rdmacheck.results.cause import Cause
+from rdmacheck.results.folding import in_ranges
 from rdmacheck.results.place import HostPlace, Place
 from rdmacheck.results.result import Fact, Result
 from rdmacheck.results.verdict import Verdict
+from rdmacheck.support.text import counted
 
 
 class Between(Fact, frozen=True):
@@ -46,6 +49,19 @@ class FailedTests(Fact, frozen=True):
 
     def to_json(self) -> dict[str, Any]:
         return {}
+
+
+def pairs_covered(results: list[Result]) -> str:
+    """The hosts that these results are between, and how many of their pairs."""
+    directions = {result.require(Between) for result in results}
+    if len(directions) == 1:
+        return str(directions.pop())
+    pairs = {frozenset((each.source, each.destination)) for each in directions}
+    hosts = {host for pair in pairs for host in pair}
+    tested = sum(len(pair) == 2 for pair in pairs)
+    text = f"{in_ranges(map(HostPlace, hosts))}, {tested:,} of {counted(math.comb(len(hosts), 2), 'pair')}"
+    ports = {result.place for result in results}
+    return f"{text}, from {len(ports):,} ports" if len(ports) > len(hosts) else text
 
 
 class Probed(Fact, frozen=True):

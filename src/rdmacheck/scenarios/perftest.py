@@ -1,5 +1,6 @@
 """Bandwidth and latency: what perftest measured passes when it is no worse than the plan's limit."""
 
+from collections.abc import Hashable
 from typing import Literal
 
 from rdmacheck.checks.case import Case, Conclusion, Observation
@@ -7,8 +8,9 @@ from rdmacheck.checks.scenario import Scenario
 from rdmacheck.checks.unfinished import interruption
 from rdmacheck.evidence.run import Count, Job, Pair
 from rdmacheck.prediction import Flow, predict
-from rdmacheck.results import Fact, Verdict
-from rdmacheck.results.facts import Between
+from rdmacheck.results import Result, Verdict
+from rdmacheck.results.facts import Between, pairs_covered
+from rdmacheck.results.folding import Foldable
 from rdmacheck.topology.pairs import in_rounds
 from rdmacheck.topology.planner import Planner, PortPair, job_settings, traffic_seconds
 
@@ -27,9 +29,16 @@ class PerftestJob(Job, tag="perftest", kw_only=True):
     tcp_port: int = 0
 
 
-class Measured(Fact, frozen=True):
+class Measured(Foldable, frozen=True):
     measured: float | None
     limit: float
+
+    def likeness(self, result: Result) -> Hashable:
+        return self.limit
+
+    def summarise(self, group: list[Result]) -> str:
+        closest = min(group, key=lambda result: abs((result.require(Measured).measured or 0) - self.limit))
+        return f"{pairs_covered(group)}: all meet the limit. The closest is {closest.message}"
 
 
 class Perftest(Scenario[PerftestJob]):

@@ -8,7 +8,7 @@ import pytest
 from rdmacheck.checks.judge import judge
 from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import save_run
-from rdmacheck.reports.lines import validation_lines
+from rdmacheck.reports.lines import result_lines
 from rdmacheck.results import Result, Verdict
 from rdmacheck.results.folding import fold
 from rdmacheck.support.text import printable
@@ -32,7 +32,7 @@ class Outcome:
     def __str__(self) -> str:
         lines = [f"The verdict is {self.verdict}."]
         for result in fold(self.results):
-            lines += validation_lines([result])
+            lines += result_lines([result])
             if result.verdict.is_bad:
                 lines += [f"    {printable(line)}" for fact in result.facts for line in fact.evidence(result)]
         return "\n".join(lines)

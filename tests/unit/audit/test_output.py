@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from rdmacheck.audit import audit, save_snapshot
 from rdmacheck.evidence.snapshot import failed_host
 from rdmacheck.reports.formats import FORMATS
-from rdmacheck.reports.lines import audit_lines
+from rdmacheck.reports.lines import result_lines
 from rdmacheck.reports.report import Report
 from rdmacheck.results.folding import fold
 from rdmacheck.support import hostlist
@@ -21,7 +21,7 @@ NASTY = '=cmd|"a\\b",\n<i>\x1b[2J'
 
 
 def describe(results):
-    return audit_lines(fold(results))
+    return result_lines(fold(results))
 
 
 def written(name, results):

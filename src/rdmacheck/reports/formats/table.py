@@ -1,15 +1,21 @@
-"""A table for a terminal: one row a result, worst first, and then the verdict."""
+"""A table for people: the findings, then what passed and what was left out, and last the verdict."""
 
-import io
+import os
 import shutil
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from rich.console import Console
 from rich.text import Text
 
+from rdmacheck.reports.lines import labels
+from rdmacheck.reports.plain_words import explanations, seen_and_advice, sentences
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result, Verdict
-from rdmacheck.support.text import printable
+from rdmacheck.results.facts import Symptoms, symptoms_of
+from rdmacheck.support.text import counted, printable
 
 _STYLES = {
     Verdict.FAIL: "bold red",
@@ -18,46 +24,128 @@ _STYLES = {
     Verdict.PASS: "green",
     Verdict.SKIP: "dim",
 }
-_NARROWEST = 30
+#: Columns, where there is no terminal to ask.
+_PAGE_WIDTH = 100
+#: With less room than this beside the verdict and the check, a message goes beneath them.
+_NARROWEST = 40
+#: Rows for the passes of one check, and for its skips.
+_MOST_ROWS = 3
 
 
 def write(report: Report) -> str:
-    text = io.StringIO()
-    _print(report, Console(file=text, highlight=False, color_system=None), columns=0)
-    return text.getvalue()
+    return "".join(f"{line.plain}\n" for line in _lines(report, _width_without_terminal()))
 
 
 def show(report: Report) -> None:
-    """On standard output. Rows wrap on a terminal only, so that piped output can be searched."""
-    _print(report, Console(highlight=False), shutil.get_terminal_size().columns if sys.stdout.isatty() else 0)
+    """On standard output."""
+    console = Console(highlight=False)
+    console.print(Text("\n").join(_lines(report, screen_width())), soft_wrap=True)
 
 
-def _print(report: Report, console: Console, columns: int) -> None:
-    rows = report.results if report.verbose else report.folded
-    check_width = max((len(result.check) for result in rows), default=0)
-    indent = len("UNKNOWN") + check_width + 4
-    for result in rows:
-        body = _message(result)
-        if columns - indent >= _NARROWEST:
-            body = Text("\n" + " " * indent).join(body.wrap(console, columns - indent))
-        verdict = (f"{result.verdict.upper():<7}", _STYLES[result.verdict])
-        console.print(Text.assemble(verdict, f"  {result.check:<{check_width}}  ", body), soft_wrap=True)
-    for line in (*_trailer(report), ""):
-        console.print(Text(printable(line)), soft_wrap=True)
-    console.print(Text(f"{report.verdict.upper()}: {report.tally or 'nothing was checked'}", "bold"), soft_wrap=True)
+def plain_lines(report: Report) -> list[str]:
+    """What `show` would print, with no colour."""
+    return [line.plain for line in _lines(report, screen_width())]
 
 
-def _message(result: Result) -> Text:
-    message = Text(printable(result.message))
-    if result.cause and result.verdict.is_bad:
-        message.append(f" [{result.cause}]", "bold")
-    return message.append(printable(result.emulation_note), "dim")
+def screen_width() -> int:
+    if sys.stdout.isatty():
+        return shutil.get_terminal_size((_PAGE_WIDTH, 0)).columns
+    return _width_without_terminal()
 
 
-def _trailer(report: Report) -> list[str]:
+def _width_without_terminal() -> int:
+    try:
+        return max(int(os.environ["COLUMNS"]), 0) or _PAGE_WIDTH
+    except (KeyError, ValueError):
+        return _PAGE_WIDTH
+
+
+@dataclass(frozen=True)
+class _Page:
+    console: Console
+    width: int
+    verdict_width: int
+    check_width: int
+
+    def wrap(self, text: Text, opening: Text | str = "") -> Iterator[Text]:
+        """Every line starts where the first does, after the opening."""
+        for number, line in enumerate(text.wrap(self.console, max(self.width - len(opening), 1))):
+            line.rstrip()
+            yield Text.assemble(" " * len(opening) if number else opening, line)
+
+    def row(self, result: Result, paragraphs: list[tuple[str, Text]]) -> Iterator[Text]:
+        """Each paragraph has a lead-in, which may be empty."""
+        verdict = (result.verdict.upper().ljust(self.verdict_width), _STYLES[result.verdict])
+        margin = Text.assemble(verdict, f"  {result.check.ljust(self.check_width)}  ")
+        if self.width - len(margin) < _NARROWEST:
+            yield from self.wrap(margin)
+            margin = Text("  ")
+        for lead_in, text in paragraphs:
+            yield from self.wrap(text, Text.assemble(margin, (lead_in, "bold")))
+            margin = Text(" " * len(margin))
+
+
+def _lines(report: Report, width: int) -> Iterator[Text]:
+    rows = report.results if report.verbose else _with_few_rows_a_check(report.folded)
+    verdict_width = max((len(row.verdict) for row in rows), default=0)
+    page = _Page(Console(), width, verdict_width, max((len(row.check) for row in rows), default=0))
+    for row, following in zip(rows, [*rows[1:], None], strict=False):
+        yield from page.row(row, _paragraphs(row, verbose=report.verbose))
+        if following is None or (row.verdict.is_problem and not following.verdict.is_problem):
+            yield Text()
+    for note in _notes(report, rows):
+        yield from page.wrap(Text(printable(note), "dim"))
+    yield from page.wrap(Text(f"{report.verdict.upper()}: {report.tally}", "bold"))
+
+
+def _with_few_rows_a_check(rows: list[Result]) -> list[Result]:
+    """Every finding stays, and the good news cannot grow with the cluster."""
+    kept = [row for row in rows if row.verdict.is_problem]
+    by_check: dict[tuple[Verdict, str], list[Result]] = defaultdict(list)
+    for row in rows[len(kept) :]:
+        by_check[row.verdict, row.check].append(row)
+    for group in by_check.values():
+        if len(group) > _MOST_ROWS + 1:
+            more = f"and {len(group) - _MOST_ROWS:,} more, which --verbose lists."
+            group[_MOST_ROWS:] = [replace(group[-1], message=more, place=None)]
+        kept += group
+    return kept
+
+
+def _paragraphs(result: Result, *, verbose: bool) -> list[tuple[str, Text]]:
+    message = printable(result.message)
+    if verbose and not result.verdict.is_problem:
+        return [("", Text(message + printable(labels(result))))]
+    if not result.verdict.is_problem:
+        # Later sentences say what a pass leaves out, so each has a line of its own.
+        return [("", Text(sentence)) for sentence in sentences(message)]
+    seen, advice = seen_and_advice(message)
+    text = Text(seen).append(printable(labels(result)), "dim")
+    if result.place:
+        text.highlight_words([printable(result.place)], "bold")
+    paragraphs = [("", text)]
+    if advice:
+        paragraphs.append(("Try: ", Text(advice)))
+    if verbose:
+        paragraphs += [("- ", Text(printable(line))) for line in _symptom_lines(result)]
+    return paragraphs
+
+
+def _symptom_lines(finding: Result) -> list[str]:
+    lines = [symptom.message for symptom in symptoms_of(finding)]
+    if lines and (unlisted := finding.require(Symptoms).symptom_count - len(lines)):
+        lines.append(f"and {unlisted:,} more.")
+    return lines
+
+
+def _notes(report: Report, rows: list[Result]) -> list[str]:
+    notes = explanations(" ".join(row.message for row in rows))
+    if report.outweighed and not report.verbose:
+        tests = counted(len(report.outweighed), "test")
+        notes.append(f"Not shown: {tests} that passed between ports that failed other tests.")
+    notes += [f"Note: {note}" for note in report.notes]
     if report.trend is None:
-        return []
-    lines = [f"Note: {note}" for note in report.notes]
+        return notes
     if len(report.trend.runs) > 1:
-        lines.append(f"Trend, ending with this run: {' '.join(run.verdict for run in report.trend.runs)}")
-    return lines + [f"Missing from the trend: {reason}" for reason in report.trend.unreadable]
+        notes.append(f"Trend, ending with this run: {' '.join(run.verdict for run in report.trend.runs)}")
+    return notes + [f"Missing from the trend: {reason}" for reason in report.trend.unreadable]

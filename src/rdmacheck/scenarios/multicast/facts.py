@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from msgspec import Struct
 
 from rdmacheck.results import Fact, Result
-from rdmacheck.results.folding import Foldable
+from rdmacheck.results.folding import Foldable, where
 from rdmacheck.scenarios.multicast.gathering import Gathering, Role
 from rdmacheck.scenarios.multicast.job import Loopback
 from rdmacheck.scenarios.multicast.wording import SELF_DELIVERY
@@ -46,16 +46,19 @@ class Deliveries(Foldable, frozen=True):
         ]
 
     def likeness(self, result: Result) -> Hashable:
-        return result.require(Group), self.behaviour
+        return self.behaviour
+
+    def shorten(self, result: Result) -> str:
+        return self.summarise([result])
 
     def summarise(self, group: list[Result]) -> str:
         ports = [result.require(Deliveries) for result in group]
         copies = sum(count.copies for port in ports for count in port.queue_pairs if count.role == "member")
-        parts = [f"{copies:,} deliveries to members, each once", "none to non-members or after leaving"]
-        if any(port.hears_itself is not None for port in ports):
+        parts = [f"{copies:,} deliveries to members, each once, and none to others"]
+        if self.behaviour != "linux" and any(port.hears_itself is not None for port in ports):
             parts.append(SELF_DELIVERY[self.behaviour])
-        hosts = named(result.host for result in group)
-        return f"{group[0].require(Group).group} on {hosts}: {'; '.join(parts)}; counters agree."
+        groups = named((result.require(Group).group for result in group), most=2)
+        return f"{where(group)} in {groups}: {'; '.join(parts)}; counters agree."
 
 
 def deliveries_at(gathering: Gathering, end: int) -> Deliveries:

@@ -73,7 +73,7 @@ def one_of(places: Sequence[Place], cause: Cause, failed: FailedFlows) -> str:
 def split(groups: Sequence[frozenset[PortId]], cause: Cause, failed: FailedFlows) -> str:
     sides = " and ".join(map(_hosts, groups))
     return (
-        f"the network between {sides} {_TROUBLE[cause]}, while each group is sound within itself: "
+        f"the network between {sides} {_TROUBLE[cause]}, while each group works within itself: "
         f"{_toll(failed, 'between them')} Look at what joins their switches."
     )
 

@@ -6,9 +6,8 @@ from typing import Any, Literal
 from rdmacheck.counters.readings import BYTES_PER_WORD
 from rdmacheck.evidence.run import PmaAnswer
 from rdmacheck.results import Fact, Result
-from rdmacheck.results.folding import Foldable
+from rdmacheck.results.folding import Foldable, where
 from rdmacheck.scenarios.pma.inquiry import Inquiry
-from rdmacheck.support.text import named
 
 _DEFECTS = {"zeroed_mad_header": "the answer's MAD header is all zeros, a driver defect that makes perfquery fail"}
 OTHER_TOTALS = "the wire and counters/ have different totals, as after a reset, and one answer shows no growth."
@@ -19,9 +18,9 @@ _ONE_AGREES = {
     "growth": "the wire ({} route) grew as counters/ did",
 }
 _ALL_AGREE = {
-    "exact": "the wire, counters/ and hw_counters agree exactly",
-    "bounded": "the wire's answer lies between two readings of counters/",
-    "growth": "the wire's answers grew as counters/ did",
+    "exact": "the counters that other hosts get over the wire are exactly the port's own",
+    "bounded": "the counters that other hosts get over the wire lie between two readings of the port's own",
+    "growth": "the counters that other hosts get over the wire grew as the port's own did",
 }
 
 
@@ -54,8 +53,11 @@ class Agreement(Foldable, frozen=True):
     def likeness(self, result: Result) -> Hashable:
         return self.rule, tuple(self.notes)
 
+    def shorten(self, result: Result) -> str:
+        return self.summarise([result])
+
     def summarise(self, group: list[Result]) -> str:
-        return f"{named(result.host for result in group)}: {_ALL_AGREE[self.rule]}.{self.note_sentences}"
+        return f"{where(group)}: {_ALL_AGREE[self.rule]}.{self.note_sentences}"
 
 
 def agreement(inquiry: Inquiry, answer: PmaAnswer) -> Agreement:

@@ -9,11 +9,11 @@ from msgspec import Struct
 from rdmacheck.evidence.movement import NFTABLES
 from rdmacheck.prediction import Prediction
 from rdmacheck.results import Fact, Result
-from rdmacheck.results.facts import Between
+from rdmacheck.results.facts import Between, pairs_covered
 from rdmacheck.results.folding import Foldable
 from rdmacheck.scenarios.transfer.job import SettledWorkload
 from rdmacheck.scenarios.transfer.witnesses import Rule, Transfer
-from rdmacheck.support.text import counted
+from rdmacheck.support.text import counted, in_brackets
 
 AGREE_EXACTLY = "prediction, sender and receiver agree exactly"
 
@@ -90,13 +90,11 @@ class Account(Foldable, frozen=True):
     def likeness(self, result: Result) -> Hashable:
         return self.rule, self._byte_source
 
-    def split(self, result: Result) -> Hashable:
-        return result.require(Between)
+    def shorten(self, result: Result) -> str:
+        return result.message.replace(in_brackets(sum_of_parts(self.predicted.total.parts)), "")
 
     def summarise(self, group: list[Result]) -> str:
-        pairs = {result.require(Between) for result in group}
-        where = pairs.pop() if len(pairs) == 1 else counted(len(pairs), "pair")
-        opening = f"{where}: {counted(len(group), 'workload')}"
+        opening = f"{pairs_covered(group)}: {counted(len(group), 'workload')}"
         total = self.predicted.total
         for result in group[1:]:
             total += result.require(Account).predicted.total
@@ -107,8 +105,7 @@ class Account(Foldable, frozen=True):
         if self._byte_source is None:
             unchecked = "Bytes were not checked where a port has no byte counters."
             return f"{opening}, {total.packets:,} packets; {AGREE_EXACTLY}; payload verified. {unchecked}"
-        figures = f"{total.bytes:,} bytes in {total.packets:,} packets ({sum_of_parts(total.parts)})"
-        text = f"{opening}, {figures}; {AGREE_EXACTLY}; payload verified."
+        text = f"{opening}, {total.bytes:,} bytes; {AGREE_EXACTLY}; payload verified."
         if self._byte_source == NFTABLES:
             text += " nftables counted the bytes."
         return text

@@ -74,13 +74,23 @@ def _shortfall(direction: Direction) -> str:
     return f"{direction.receiver.port} received {direction.received(unit):,} of {direction.sent(unit):,} {unit}"
 
 
+def _resends_among(transfer: Transfer, lossy: list[Direction]) -> str:
+    """Why the totals can be several times the size of the workload."""
+    unit = "packets" if any(direction.missing_bytes is None for direction in lossy) else "bytes"
+    due = sum(getattr(direction.predicted, unit) for direction in lossy)
+    extra = sum(direction.sent(unit) or 0 for direction in lossy) - due
+    if transfer.job.transport != "rc" or extra <= 0:
+        return ""
+    return f" Resends added {extra:,} {unit} to the {due:,} due, as RC repeats all that follows a lost packet."
+
+
 def lost_on_the_way(transfer: Transfer, lossy: list[Direction], lost: int, *, was_resent: bool) -> str:
     verb = "was" if lost == 1 else "were"
     text = f"{' and '.join(map(_shortfall, lossy))}; {counted(lost, 'packet')} {verb} lost on the way"
     if not transfer.is_delivered:
-        return f"{text}, and {undelivered(transfer)}."
+        return f"{text}, and {undelivered(transfer)}.{_resends_among(transfer, lossy)}"
     if was_resent:
-        return f"{text} and resent."
+        return f"{text} and resent.{_resends_among(transfer, lossy)}"
     return f"{text}, and later acknowledgements made up for it."
 
 
