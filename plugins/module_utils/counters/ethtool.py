@@ -19,7 +19,7 @@ _NAME_BYTES = 32
 _IFREQ_BYTES = 40
 # The kernel ignores the length that it is given, so leave room for channels that are added between the calls.
 _SPARE_ENTRIES = 1 << 14
-_FLOW_CONTROL_WORDS = ("pause", "pfc", "xon", "xoff")
+FLOW_CONTROL_WORDS = ("pause", "pfc", "xon", "xoff")
 #: The errors that sysfs does not show. The controller's catalogue describes each.
 ERROR_NAMES = (
     "frames_rx_bad_fcs",
@@ -60,7 +60,7 @@ def read_statistics(netdev: str) -> dict[str, int]:
 
 
 def flow_control_only(statistics: dict[str, int]) -> dict[str, int]:
-    return {name: value for name, value in statistics.items() if any(w in name.lower() for w in _FLOW_CONTROL_WORDS)}
+    return {name: value for name, value in statistics.items() if any(w in name.lower() for w in FLOW_CONTROL_WORDS)}
 
 
 def errors_only(statistics: dict[str, int]) -> dict[str, int]:

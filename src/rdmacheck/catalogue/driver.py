@@ -12,7 +12,7 @@ from rdmacheck.catalogue.capabilities import Capabilities
 
 FIGURES = ("tx_bytes", "rx_bytes", "tx_packets", "rx_packets")
 _ALL_ONES = (1 << 64) - 1
-_NARROW_SUFFIX = ",32"
+NARROW_SUFFIX = ",32"
 
 #: What a counter does at the top of its range.
 Overflow = Literal["wraps", "sticks", "unconfirmed"]
@@ -32,6 +32,9 @@ class Counter(Struct, frozen=True, forbid_unknown_fields=True):
     category: str
     meaning: str
     advice: str
+    #: For `rdmacheck explain`: what lies behind the whole category, and what is easy to get wrong about this counter.
+    background: str = ""
+    note: str = ""
     #: A word is 4 bytes.
     unit: Literal["events", "packets", "bytes", "words", "ticks", "flits", "milliseconds"] = "events"
     width: Annotated[int, Meta(ge=1, le=64)] = 64
@@ -109,7 +112,7 @@ class Driver(Struct, eq=False, dict=True, forbid_unknown_fields=True):
     def _look_up(self, folder: str, name: str) -> Counter | None:
         if folder in self.common:
             return _find(self.common[folder], name)
-        base = name.removesuffix(_NARROW_SUFFIX)
+        base = name.removesuffix(NARROW_SUFFIX)
         counter = _find(self.counters, base)
         if counter and base != name:
             return replace(counter, width=32, overflow="wraps")

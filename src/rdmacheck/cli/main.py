@@ -22,6 +22,7 @@ _JOBS = {
         "predict": "Work out the packets and bytes of a workload, with no hosts.",
     },
     "Understand results": {
+        "explain": "Say what a counter or a cause means, and what to try.",
         "report": "Judge a saved run again, and show it in any format.",
     },
     "Try it with no hardware": {
