@@ -48,7 +48,7 @@ def audit(
     Without it, the hosts of the inventory, a copied tree or this host are read now.
     """
     if saved and (target or sysfs_root or collection != Collection()):
-        raise click.UsageError("A saved SNAPSHOT cannot go with -i, --sysfs-root or the options that say what to read.")
+        raise click.UsageError("A saved SNAPSHOT cannot go with -i, -w, --sysfs-root or options that say what to read.")
     if save == STANDARD_STREAM:
         raise click.UsageError("--save needs a file, because the results go to standard output.")
     # The options' files are read first, so that a mistake in one costs no pass over the hosts.

@@ -46,7 +46,7 @@ def run_provision(target: Target, *, remove: bool = False) -> list[Result]:
 
 
 @click.command()
-@target_options()
+@target_options(node_sets=False)
 @click.option("--remove", is_flag=True, help="Take the devices away again, as the teardown playbook does.")
 @output_options
 def provision(target: Target, remove: bool, output: Output) -> None:

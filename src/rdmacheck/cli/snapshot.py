@@ -9,7 +9,7 @@ import click
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import HOST_SECONDS
 from rdmacheck.audit import Snapshot, save_snapshot
-from rdmacheck.audit.sources.hosts import Collection, Criteria, snapshot_here, snapshot_inventory
+from rdmacheck.audit.sources.hosts import Collection, Criteria, snapshot_here, snapshot_target
 from rdmacheck.cli.options import Command, refuse_overwriting, target_options
 from rdmacheck.cli.output import PlayProgress, progress
 from rdmacheck.engine import Target
@@ -36,7 +36,7 @@ def collection_options(command: Command) -> Command:
         include: tuple[str, ...], exclude: tuple[str, ...], pause_counters: bool, timeout: float | None, **rest: Any
     ) -> Any:
         if rest["target"] and rest["sysfs_root"]:
-            raise click.UsageError("Give either an inventory (-i) or --sysfs-root, not both.")
+            raise click.UsageError("Give either hosts (-i or -w) or --sysfs-root, not both.")
         included, excluded = split_at_commas(",".join(include)), split_at_commas(",".join(exclude))
         return command(collection=Collection(included, excluded, pause_counters, timeout), **rest)
 
@@ -45,7 +45,7 @@ def collection_options(command: Command) -> Command:
 
 def take_snapshot(target: Target | None, sysfs_root: Path | None, collection: Collection) -> tuple[Snapshot, Criteria]:
     if target:
-        return snapshot_inventory(target, collection, PlayProgress())
+        return snapshot_target(target, collection, PlayProgress())
     return snapshot_here(collection, sysfs_root), Criteria()
 
 
@@ -66,7 +66,7 @@ def _time(_context: click.Context, _parameter: click.Parameter, text: str | None
 def snapshot(
     target: Target | None, sysfs_root: Path | None, collection: Collection, output: Path, time: datetime | None
 ) -> None:
-    """Save the counters of an inventory, a copied tree or this host.
+    """Save the counters of an inventory, a node set, a copied tree or this host.
 
     It only reads, and needs no root. A host or device that cannot be read is saved as such, and the status is then 3.
     """

@@ -47,7 +47,7 @@ def traffic(
         run = gather(dataclasses.replace(target, limit=limit), plan, on_event=PlayProgress())
     except InputError as error:
         if unknown := next((host for host in (source, destination) if _only(host) in str(error)), None):
-            raise InputError(f"'{unknown}' is not in the inventory") from None
+            raise InputError(f"'{unknown}' is not in the {'node set' if target.nodes else 'inventory'}") from None
         raise
     mtus = [port.active_mtu for host in (source, destination) for port in run.hosts[host].ports if not port.error]
     if not run.jobs and mtus and workload.transport == "ud" and workload.message_bytes > min(mtus):

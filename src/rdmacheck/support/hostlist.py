@@ -32,16 +32,16 @@ def _ranges(numbers: list[str]) -> str:
 def fold(names: Iterable[str], *, suffixes: bool = True) -> str:
     """Without `suffixes`, only numbers that end a name are folded, which every version of Slurm reads."""
     families: dict[tuple[str, str], list[str]] = defaultdict(list)
-    parts = []
+    folded = []
     for name in set(names):
         match = _FIRST_LABEL_NUMBER.fullmatch(name) or _LAST_NUMBER.fullmatch(name)
         if match and (suffixes or not match[3]):
             families[match[1], match[3]].append(match[2])
         else:
-            parts.append(name)
+            folded.append(name)
     for (prefix, suffix), numbers in families.items():
-        parts.append(f"{prefix}{numbers[0]}{suffix}" if len(numbers) == 1 else f"{prefix}[{_ranges(numbers)}]{suffix}")
-    return ",".join(sorted(parts))
+        folded.append(f"{prefix}{numbers[0]}{suffix}" if len(numbers) == 1 else f"{prefix}[{_ranges(numbers)}]{suffix}")
+    return ",".join(sorted(folded))
 
 
 def _in_ranges(digits: str, ranges: str) -> bool:
@@ -67,16 +67,21 @@ def _matches_one(name: str, pattern: str) -> bool:
     )
 
 
+def parts(names: str) -> list[str]:
+    """A list, parted at the commas that are outside brackets."""
+    return _PART.findall(names)
+
+
 @cache
 def matches(name: str, patterns: str) -> bool:
     """Whether a folded list, whose parts may also hold `*` and `?`, names this host."""
-    return any(_matches_one(name, pattern.strip()) for pattern in _PART.findall(patterns))
+    return any(_matches_one(name, pattern.strip()) for pattern in parts(patterns))
 
 
 def expand(names: str) -> list[str]:
     """Every name in a folded list. ValueError says what is wrong with it."""
     expanded: list[str] = []
-    for pattern in _PART.findall(names):
+    for pattern in parts(names):
         pieces = _BRACKETS.split(pattern)
         if set("[]") & set("".join(pieces[::2])):
             raise ValueError(f"the brackets of '{pattern:.60}' do not match")

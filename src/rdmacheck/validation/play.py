@@ -1,4 +1,4 @@
-"""Run a validation through Ansible."""
+"""Run a validation on a target: through Ansible, unless it is a node set."""
 
 import tempfile
 from collections.abc import Callable
@@ -8,6 +8,7 @@ from rdmacheck.engine import Event, Target, run_playbook
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.run import Run
 from rdmacheck.plan import Plan
+from rdmacheck.validation.direct import gather_nodes
 from rdmacheck.validation.session import Session
 
 
@@ -18,6 +19,8 @@ def gather(
 
     Ctrl-C stops the agents and returns the evidence so far, in a run whose `finished` is None.
     """
+    if target.nodes:
+        return gather_nodes(target, plan or Plan(), dry_run=dry_run, on_event=on_event)
     folder = Path(tempfile.mkdtemp(prefix="rdmacheck-run-"))
     session = Session(folder)
     variables = {

@@ -1,8 +1,9 @@
-"""Take a snapshot: of this host, of a copied sysfs tree, of a fleet, or of an inventory."""
+"""Take a snapshot: of this host, of a copied sysfs tree, of a fleet, or of a target."""
 
+import contextlib
 import functools
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import check_selector
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import collect
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import HOST_SECONDS, collect
 from rdmacheck.audit.sources.files import load_snapshot
 from rdmacheck.engine import Event, Target, run_playbook
-from rdmacheck.engine.fleet import Fleet, NodeFunction
+from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction
+from rdmacheck.engine.reach import open_fleet
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, Snapshot, assemble, failed_host, host_from_record
 
@@ -85,10 +87,10 @@ def add_inventory(host: Host, variable: Callable[[str], Any]) -> Host:
     return host
 
 
-def snapshot_fleet(fleet: Fleet, collections: Mapping[str, Collection]) -> Snapshot:
+def snapshot_fleet(fleet: Fleet, collections: Mapping[str, Collection], seconds: float = CALL_SECONDS) -> Snapshot:
     """In a play, the role's two tasks do the same."""
     read = {}
-    for reply in fleet.run(READ_HOST, {name: collections[name].arguments() for name in fleet.hosts}):
+    for reply in fleet.run(READ_HOST, {name: collections[name].arguments() for name in fleet.hosts}, seconds):
         read[reply.host] = failed_host(str(reply.error)) if reply.error else host_from_record(reply.answer["host"])
     hosts = {name: add_inventory(read[name], functools.partial(fleet.variable, name)) for name in fleet.hosts}
     groups = {group for name in fleet.hosts for group in fleet.variable(name, "groups") or ()}
@@ -107,3 +109,33 @@ def snapshot_inventory(
         if not path.exists():
             raise InputError(next(iter(outcome.failed.values()), "the playbook saved no snapshot"))
         return load_snapshot(path), msgspec.json.decode(criteria.read_bytes(), type=Criteria)
+
+
+def _snapshot_nodes(fleet: Fleet, collection: Collection) -> Snapshot:
+    return snapshot_fleet(fleet, dict.fromkeys(fleet.hosts, collection), collection.timeout or HOST_SECONDS)
+
+
+def snapshot_target(
+    target: Target, collection: Collection, on_event: Callable[[Event], None] | None = None
+) -> tuple[Snapshot, Criteria]:
+    """An inventory or a node set, once."""
+    if not target.nodes:
+        return snapshot_inventory(target, collection, on_event)
+    with open_fleet(target, on_event) as fleet:
+        if on_event:
+            on_event(Event("task", "Read the RDMA devices"))
+        return _snapshot_nodes(fleet, collection), Criteria()
+
+
+@contextlib.contextmanager
+def snapshot_reader(
+    target: Target | None, collection: Collection, sysfs_root: Path | None = None
+) -> Iterator[Callable[[], Snapshot]]:
+    """A function that takes a snapshot each time it is called. A node set's connections stay open between calls."""
+    if target is None:
+        yield lambda: snapshot_here(collection, sysfs_root)
+    elif target.nodes:
+        with open_fleet(target, keep_open=True) as fleet:
+            yield lambda: _snapshot_nodes(fleet, collection)
+    else:
+        yield lambda: snapshot_inventory(target, collection)[0]

@@ -19,9 +19,10 @@ from typing import IO, Any
 
 import yaml
 
+from rdmacheck.engine.ansible.ranges import has_ranges, spell_out
+from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
 from rdmacheck.errors import InputError, RdmacheckError
 
-DEFAULT_FORKS = 32
 _PR_SET_PDEATHSIG = 1
 _STOP_SECONDS = 10
 # Collecting garbage less often speeds the start and the exit, and spares forked workers copying their parent's memory.
@@ -29,25 +30,6 @@ _ANSIBLE_PLAYBOOK = (
     "import atexit, gc; gc.set_threshold(200_000); atexit.register(gc.freeze);"
     " from ansible.cli.playbook import main; main()"
 )
-
-
-@dataclass(frozen=True)
-class Target:
-    """The hosts to work on. Each field means what its option means to Ansible."""
-
-    inventories: tuple[str, ...]
-    limit: str | None = None
-    forks: int | None = None
-    extra_vars: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Event:
-    kind: str  # task, ok, changed, failed or unreachable
-    message: str  # for `task`, its name
-    host: str = ""
-    #: Those of the task that the host ran.
-    tags: tuple[str, ...] = ()
 
 
 @dataclass
@@ -77,12 +59,12 @@ def run_playbook(
     environment: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Run `rdmacheck.fabric.NAME`. Strings in `variables` are never templated."""
-    _require_inventories(target)
+    command = _command(name, target)
     outcome = Outcome()
     with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder, tempfile.TemporaryFile("w+") as stderr:
         variables_file = Path(folder, "variables.yml")
         variables_file.write_text(yaml.dump(dict(variables or {}), Dumper=_UntemplatedDumper), encoding="utf-8")
-        command = [*_command(name, target), "--extra-vars", f"@{variables_file}"]
+        command += ["--extra-vars", f"@{variables_file}"]
         with _started(command, {**_environment(folder), **(environment or {})}, stderr) as process:
             assert process.stdout is not None
             for event in _events(process.stdout):
@@ -108,18 +90,26 @@ _UntemplatedDumper.add_multi_representer(Path, _UntemplatedDumper.represent_text
 _UntemplatedDumper.add_representer(str, _UntemplatedDumper.represent_text)
 
 
-def _require_inventories(target: Target) -> None:
-    for inventory in target.inventories:
-        if "," not in inventory and not Path(inventory).expanduser().exists():
-            raise InputError(f"{inventory}: no such inventory (for a list of hosts, end it with a comma)")
+def _source(inventory: str) -> str:
+    """A file or folder as it is, or a list of hosts with its ranges spelt out."""
+    if os.path.exists(os.path.expanduser(inventory)):
+        return inventory
+    if "," in inventory:
+        return spell_out(f"{inventory.rstrip(',')},")
+    advice = (
+        f"for a node set, use -w '{inventory}'" if has_ranges(inventory) else "for a list of hosts, end it with a comma"
+    )
+    raise InputError(f"{inventory}: no such inventory ({advice})")
 
 
 def _command(name: str, target: Target) -> list[str]:
+    if target.nodes:
+        raise InputError(f"{name} needs an inventory (-i), not a node set")
     command = [sys.executable, "-P", "-c", _ANSIBLE_PLAYBOOK, f"rdmacheck.fabric.{name}"]
-    command += [f"--inventory={inventory}" for inventory in target.inventories]
+    command += [f"--inventory={_source(inventory)}" for inventory in target.inventories]
     command += [f"--extra-vars={variables}" for variables in target.extra_vars]
     if target.limit is not None:
-        command.append(f"--limit={target.limit}")
+        command.append(f"--limit={spell_out(target.limit)}")
     if target.forks or "ANSIBLE_FORKS" not in os.environ:
         command.append(f"--forks={target.forks or DEFAULT_FORKS}")
     return command

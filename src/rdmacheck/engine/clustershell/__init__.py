@@ -1,0 +1,1 @@
+"""Reach a node set through ClusterShell, with no inventory and no Ansible."""

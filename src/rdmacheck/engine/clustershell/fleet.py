@@ -1,0 +1,123 @@
+"""A node set as a fleet. ClusterShell's event loop has a thread of its own, so connections last between calls."""
+
+import functools
+import queue
+import resource
+import shlex
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ClusterShell.Event import EventHandler
+from ClusterShell.Task import Task
+
+from rdmacheck.engine.bundle import build_script
+from rdmacheck.engine.clustershell.connections import PYTHON_ARGUMENTS, Call, Connections
+from rdmacheck.engine.clustershell.nodeset import limited
+from rdmacheck.engine.clustershell.ssh import ssh_command
+from rdmacheck.engine.clustershell.variables import PYTHON, parse_variables
+from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction, Reply, Requests, UnreachableError
+from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
+from rdmacheck.errors import InputError, RdmacheckError
+
+_CLOSE_SECONDS = 30
+_FILES_PER_CONNECTION = 3
+_SPARE_FILES = 64
+
+
+class ClusterShellFleet(Fleet):
+    """Takes one `run` at a time, and must be closed."""
+
+    def __init__(
+        self, target: Target, on_event: Callable[[Event], None] | None = None, *, keep_open: bool = False
+    ) -> None:
+        self.hosts = limited(target.nodes, target.limit)
+        self._variables = parse_variables(target.extra_vars)
+        self._on_event = on_event
+        if not shutil.which("ssh"):
+            raise RdmacheckError("-w needs the program ssh, which is not installed")
+        fanout = target.forks or DEFAULT_FORKS
+        _allow_connections(len(self.hosts) if keep_open else min(fanout, len(self.hosts)))
+        python = shlex.quote(self._variables.get(PYTHON) or "python3")
+        remote_command = f"{'sudo -n ' if target.sudo else ''}{python} {PYTHON_ARGUMENTS}"
+        command_for = functools.partial(ssh_command, remote_command=remote_command, config=target.ssh_config)
+        self._loop = _Loop(lambda task: Connections(task, command_for, fanout, keep_open))
+
+    def variable(self, host: str, name: str) -> Any:
+        return self._variables.get(name)
+
+    def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
+        scripts = {
+            host: functools.partial(build_script, function.entry, arguments, bytecode=True)
+            for host, arguments in requests.items()
+        }
+        for reply in self._loop.call(scripts, seconds or CALL_SECONDS):
+            if self._on_event:
+                self._on_event(_event(reply))
+            yield reply
+
+    def close(self) -> None:
+        self._loop.close()
+
+
+def _event(reply: Reply) -> Event:
+    if reply.error is None:
+        return Event("ok", "", reply.host)
+    return Event("unreachable" if isinstance(reply.error, UnreachableError) else "failed", str(reply.error), reply.host)
+
+
+def _allow_connections(count: int) -> None:
+    needed = _FILES_PER_CONNECTION * count + _SPARE_FILES
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if needed > most:
+        raise InputError(f"{count:,} connections at once need {needed:,} open files, and `ulimit -Hn` allows {most:,}")
+    if needed > allowed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, most))
+
+
+class _Loop(EventHandler):  # type: ignore[misc]
+    """Carries calls to the loop's thread, and replies back."""
+
+    def __init__(self, make_connections: Callable[[Any], Connections]) -> None:
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._task = Task(self._thread)
+        self._port = self._task.port(self)
+        self._make_connections = make_connections
+        self._replies: queue.SimpleQueue[Reply | RdmacheckError] = queue.SimpleQueue()
+        self._crash: RdmacheckError | None = None
+        self._thread.start()
+
+    def call(self, scripts: dict[str, Any], seconds: float) -> Iterator[Reply]:
+        # A queue of its own, which late replies to an interrupted call cannot reach.
+        replies = self._replies = queue.SimpleQueue()
+        if self._crash:
+            raise self._crash
+        self._port.msg_send([Call(host, script, seconds, replies.put) for host, script in scripts.items()])
+        for _ in scripts:
+            reply = replies.get()
+            if isinstance(reply, RdmacheckError):
+                raise reply
+            yield reply
+
+    def close(self) -> None:
+        if not self._crash:
+            self._port.msg_send(None)
+        self._thread.join(_CLOSE_SECONDS)
+
+    def _serve(self) -> None:
+        try:
+            self._connections = self._make_connections(self._task)
+            self._task.set_default("stdout_msgtree", False)
+            self._task.set_default("stderr_msgtree", False)
+            self._task.resume()
+        except Exception as error:  # Whatever it is, the caller must not wait for replies that will never come.
+            self._crash = RdmacheckError(f"cannot run ssh: {error!r}")
+            self._replies.put(self._crash)
+
+    def ev_msg(self, port: Any, msg: list[Call] | None) -> None:
+        if msg is None:
+            self._connections.close()
+            self._task.abort(kill=True)
+        else:
+            self._connections.begin(msg)

@@ -1,0 +1,46 @@
+"""Which hosts to work on, and the events that tell how the work is going, whatever reaches the hosts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rdmacheck.errors import InputError
+
+DEFAULT_FORKS = 32
+
+
+@dataclass(frozen=True)
+class Target:
+    """The hosts to work on: those of `inventories` through Ansible, or `nodes` through ClusterShell.
+
+    The first four fields mean what their options mean to Ansible, and `limit` takes ranges too.
+    """
+
+    inventories: tuple[str, ...] = ()
+    limit: str | None = None
+    forks: int | None = None
+    extra_vars: tuple[str, ...] = ()
+    #: Single names, as `clustershell.nodeset.select` gives them.
+    nodes: tuple[str, ...] = ()
+    ssh_config: Path | None = None
+    #: Whether code on `nodes` runs through sudo.
+    sudo: bool = False
+    #: The files that `nodes` were read from.
+    host_files: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.inventories and self.nodes:
+            raise InputError("a target is an inventory or a node set, not both")
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that describe the target, which no output may replace."""
+        return [*map(Path, self.inventories), *self.host_files, *filter(None, [self.ssh_config])]
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str  # task, ok, changed, failed or unreachable
+    message: str  # for `task`, its name
+    host: str = ""
+    #: Those of the task that the host ran.
+    tags: tuple[str, ...] = ()
