@@ -30,6 +30,17 @@ class SomeCounters(Fact, frozen=True):
     counters: list[str] = field(default_factory=list)
 
 
+class Named(Fact, frozen=True):
+    """The counter or fact that a policy's `min` or `same` is about."""
+
+    rule: str
+    name: str
+    group: str | None = None
+
+    def topic(self, result: Result) -> Hashable:
+        return self
+
+
 class OnInterface(Fact, frozen=True):
     interface: str
 

@@ -1,5 +1,6 @@
 """The audit itself: from a snapshot, a baseline and a policy to results."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -8,9 +9,11 @@ from rdmacheck.audit.card import Card, cards_of
 from rdmacheck.audit.checks.adapters import compare_adapters
 from rdmacheck.audit.checks.expectations import check_expectations, spare_ports
 from rdmacheck.audit.checks.history import History, trace
+from rdmacheck.audit.checks.minimum import check_minimums
 from rdmacheck.audit.checks.pcie import check_pcie, poll_links
 from rdmacheck.audit.checks.peers import odd_ones_out
 from rdmacheck.audit.checks.ports import DeviceCheck
+from rdmacheck.audit.checks.sameness import check_sameness
 from rdmacheck.audit.checks.voting import Poll
 from rdmacheck.audit.checks.waivers import apply_waivers
 from rdmacheck.audit.facts import Subject
@@ -33,9 +36,11 @@ def audit(
     cards_by_host = {name: cards_of(name, host) for name, host in snapshot.hosts.items()}
     all_cards = [card for cards in cards_by_host.values() for card in cards]
     pcie_links = poll_links(snapshot, all_cards)
+    compared = _by_host(check_sameness(snapshot, cards_by_host, rules))
+    results += compared[None]
     for name, host in snapshot.hosts.items():
         cards = cards_by_host[name]
-        findings = list(_host(name, host, cards, rules[name], earlier, pcie_links))
+        findings = [*_host(name, host, cards, rules[name], earlier, pcie_links), *compared[name]]
         if rules[name].waivers:
             # A waiver may name a device that has vanished.
             old_cards = cards_of(name, earlier[name]) if earlier and name in earlier else []
@@ -44,6 +49,13 @@ def audit(
     results += odd_ones_out(snapshot, all_cards, rules)
     results += compare_adapters(snapshot, rules)
     return worst_first(results)
+
+
+def _by_host(results: list[Result]) -> dict[str | None, list[Result]]:
+    by_host = defaultdict(list)
+    for result in results:
+        by_host[result.host].append(result)
+    return by_host
 
 
 def _waived(findings: list[Result], rules: HostRules, cards: list[Card], today: date) -> list[Result]:
@@ -112,6 +124,7 @@ def _host(
     emulated = next((card.device.emulated for card in cards if card.device.emulated), None)
     for finding in (*history.findings, *check_expectations(name, host, cards, rules.expect)):
         yield finding if finding.device else replace(finding, emulated=emulated)
+    yield from check_minimums(name, host, cards, rules.minimum)
     spare = spare_ports(cards, rules.expect)
     for card in cards:
         yield from DeviceCheck(card, host, rules, history.past.get(card.name), spare).findings()

@@ -187,7 +187,7 @@ class CounterCheck:
         unknown = [
             (reading, self.deltas.get(key))
             for key, reading in self.readings.items()
-            if reading.counter is None and not self._rules.limits(reading.name)
+            if reading.counter is None and not self._rules.mentions(reading.name)
         ]
         if unknown:
             values = SomeCounters({reading.path: reading.value for reading, _ in unknown})

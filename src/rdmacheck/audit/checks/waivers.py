@@ -8,7 +8,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 from rdmacheck.audit.card import Card
-from rdmacheck.audit.facts import OneCounter, Remark, SomeCounters
+from rdmacheck.audit.facts import Named, OneCounter, Remark, SomeCounters
 from rdmacheck.catalogue.perfquery_names import sysfs_name
 from rdmacheck.results import Fact, Result, Verdict
 from rdmacheck.support import hostlist
@@ -32,6 +32,8 @@ class Waived(Fact, frozen=True):
 def _counters(result: Result) -> set[str]:
     if one := result.fact(OneCounter):
         return {one.counter}
+    if named := result.fact(Named):
+        return {named.name}
     return {path.partition("/")[2] for path in (result.fact(SomeCounters) or SomeCounters()).unreadable}
 
 

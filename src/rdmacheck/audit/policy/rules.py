@@ -13,6 +13,7 @@ import msgspec
 import yaml
 
 from rdmacheck.audit.policy.thresholds import is_threshold_file, parse_thresholds
+from rdmacheck.audit.samples import FACTS
 from rdmacheck.catalogue import drivers
 from rdmacheck.catalogue.perfquery_names import NAMES, sysfs_name
 from rdmacheck.counters.readings import names_in
@@ -59,6 +60,23 @@ class _Origin:
         return line + 1
 
 
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One entry of a `same`. The hosts that it applies to share this object, and are compared with each other."""
+
+    name: str
+    devices: Sequence[str]
+    group: str
+
+    def __str__(self) -> str:
+        return f"{self.name} in the group '{self.group}'"
+
+
+def _fact_or_counter(name: str) -> str:
+    fact = name.lower().replace("-", "_")
+    return fact if fact in FACTS else sysfs_name(name) or name
+
+
 @dataclass(frozen=True)
 class _Layer:
     document: Document
@@ -67,6 +85,15 @@ class _Layer:
     def sections(self) -> Iterator[tuple[KeyPath, Rules]]:
         yield (), self.document
         yield from ((("groups", name), rules) for name, rules in self.document.groups.items())
+
+    @cached_property
+    def comparisons(self) -> dict[KeyPath, list[Comparison]]:
+        """By section."""
+        found = {}
+        for path, rules in self.sections():
+            group = path[1] if path else "all"
+            found[path] = [Comparison(_fact_or_counter(same.name), same.devices, group) for same in rules.same]
+        return found
 
 
 @dataclass(frozen=True)
@@ -93,14 +120,21 @@ class HostRules:
     waivers: list[Waiver] = field(default_factory=list)
     #: The keys of `JobLimits` that are set.
     job: dict[str, float] = field(default_factory=dict)
+    minimum: dict[str, int] = field(default_factory=dict)
+    same: list[Comparison] = field(default_factory=list)
 
     def limits(self, counter: str) -> bool:
         return counter in self.maximum or counter in self.per_hour
+
+    def mentions(self, counter: str) -> bool:
+        return self.limits(counter) or counter in self.minimum or any(each.name == counter for each in self.same)
 
     def add(self, rules: Rules) -> None:
         if "expect" in rules.model_fields_set:
             self.expect = rules.expect
         for name, limit in rules.limits.items():
+            if limit.min is not None:
+                self.minimum[sysfs_name(name) or name] = limit.min
             if limit.max is not None:
                 self.maximum[sysfs_name(name) or name] = limit.max
             if limit.per_hour is not None:
@@ -177,6 +211,7 @@ class Rulebook:
             for path, section in layer.sections():
                 if not path or path[1] in groups:
                     rules.add(section)
+                    rules.same += layer.comparisons[path]
         return rules
 
     def unusable_groups(self) -> list[str]:
@@ -202,15 +237,18 @@ class Rulebook:
                 raise layer.origin.error(path, "the inventory has no such group" + suggestion(path[1], groups))
             for name in rules.limits:
                 self._check_counter(name, layer, (*path, "limits", name))
+            for index, same in enumerate(rules.same):
+                if _fact_or_counter(same.name) not in FACTS:
+                    self._check_counter(same.name, layer, (*path, "same", index), also=FACTS)
             for index, waiver in enumerate(rules.waivers):
                 if waiver.counter:
                     self._check_counter(waiver.counter, layer, (*path, "waivers", index, "counter"))
 
-    def _check_counter(self, name: str, layer: _Layer, path: KeyPath) -> None:
+    def _check_counter(self, name: str, layer: _Layer, path: KeyPath, also: Sequence[str] = ()) -> None:
         if not self._known_counters:
             catalogued = {name for driver in drivers().values() for name in driver.described_names()}
             self._known_counters = {name for name in catalogued if not {"*", "?"} & set(name)}
             self._known_counters |= self.counters_present
         if name not in self._known_counters and not sysfs_name(name):
-            hint = suggestion(name, [*self._known_counters, *NAMES])
+            hint = suggestion(name, [*self._known_counters, *NAMES, *also])
             raise layer.origin.error(path, f"no driver in the catalogue and no host has a counter '{name}'{hint}")

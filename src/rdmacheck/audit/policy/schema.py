@@ -74,6 +74,7 @@ class Expectation(InputModel):
 
 
 class Limit(InputModel):
+    min: _Whole | None = None
     max: _Whole | None = None
     per_hour: _Amount | None = None
 
@@ -81,8 +82,23 @@ class Limit(InputModel):
     @classmethod
     def _needs_a_figure(cls, value: Any) -> Any:
         if not isinstance(value, dict) or all(figure is None for figure in value.values()):
-            raise ValueError("give `max`, `per_hour` or both, as in {max: 100}")
+            raise ValueError("give `max`, `per_hour` or both, as in {max: 100}, or `min`")
         return value
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"`min` is {self.min} and `max` is {self.max}, so no value could pass")
+        return self
+
+
+class Same(InputModel):
+    name: _Text
+    devices: _Selectors = Field(default_factory=list)
+
+
+def _bare_name(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"name": value}
 
 
 class Waiver(InputModel):
@@ -119,6 +135,9 @@ class Rules(InputModel):
     job: Annotated[JobLimits, BeforeValidator(_as_mapping)] = Field(default_factory=JobLimits)
     expect: Annotated[list[Expectation], BeforeValidator(_as_list)] = Field(default_factory=list)
     limits: Annotated[dict[str, Limit], BeforeValidator(_as_mapping)] = Field(default_factory=dict)
+    same: Annotated[list[Annotated[Same, BeforeValidator(_bare_name)]], BeforeValidator(_as_list)] = Field(
+        default_factory=list
+    )
     waivers: Annotated[list[Waiver], BeforeValidator(_as_list)] = Field(default_factory=list)
 
 
