@@ -40,8 +40,8 @@ _last_used: dict[tuple[str, int], float] = {}
 class UdRoute(WireRoute):
     name = "ud"
 
-    def __init__(self, device: str, port: int) -> None:
-        self._device_name = device
+    def __init__(self, device: str, port: int, pkey_index: int = 0) -> None:
+        self._device_name, self._pkey_index = device, pkey_index
         self._device = open_device(device, port)
         try:
             self._memory = self._device.register(_REQUEST_OFFSET + mad.MAD_BYTES)
@@ -120,7 +120,7 @@ class UdRoute(WireRoute):
 
     def _create_queue_pair(self) -> QueuePair:
         try:
-            return self._device.create_queue_pair("ud", _RECEIVES, mad.GSI_QKEY)
+            return self._device.create_queue_pair("ud", _RECEIVES, mad.GSI_QKEY, self._pkey_index)
         except VerbsError as error:
             if error.errno == errno.EPERM:
                 raise RouteUnavailableError(

@@ -55,6 +55,7 @@ def _load() -> ctypes.CDLL:
         ("umad_register", c_int, c_int, c_int, c_int, c_uint8, c_void_p),
         ("umad_size", c_size_t),
         ("umad_get_mad_addr", POINTER(_MadAddress), c_void_p),
+        ("umad_set_pkey", c_int, c_void_p, c_int),
         ("umad_status", c_int, c_void_p),
         ("umad_send", c_int, c_int, c_int, c_void_p, c_int, c_int, c_int),
         ("umad_recv", c_int, c_int, c_void_p, POINTER(c_int), c_int),
@@ -67,9 +68,9 @@ def _load() -> ctypes.CDLL:
 class UmadRoute(WireRoute):
     name = "umad"
 
-    def __init__(self, device: str, port: int) -> None:
+    def __init__(self, device: str, port: int, pkey_index: int = 0) -> None:
         self._library = _load()
-        self._device, self._port = device.encode(), port
+        self._device, self._port, self._pkey_index = device.encode(), port, pkey_index
         self._by_gid = False
         self._handle = self._library.umad_open_port(self._device, port)
         if self._handle < 0:
@@ -95,6 +96,7 @@ class UmadRoute(WireRoute):
         packet = ctypes.create_string_buffer(bytes(self._header_bytes) + request)
         address = self._library.umad_get_mad_addr(packet).contents
         address.qpn, address.qkey, address.lid = mad.GSI_QPN, mad.GSI_QKEY, target.lid
+        self._library.umad_set_pkey(packet, self._pkey_index)
         self._by_gid = not target.lid
         address.sl = target.service_level
         if target.gid and (self._by_gid or target.is_global):

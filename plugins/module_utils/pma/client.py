@@ -33,11 +33,12 @@ class PmaClient:
         timeout: float = 1.0,
         retries: int = 2,
         sysfs_root: str = "/sys",
+        pkey_index: int = 0,
     ) -> None:
         if route not in ROUTES:
             raise ValueError(f"the PMA route is {route!r}; it must be one of {', '.join(ROUTES)}")
         check_patience(timeout, retries)
-        self._device, self._port, self._route = device, port, route
+        self._device, self._port, self._route, self._pkey_index = device, port, route, pkey_index
         self._timeout, self._retries, self._sysfs_root = timeout, retries, sysfs_root
         self._wire_routes: dict[str, WireRoute] = {}
 
@@ -85,7 +86,7 @@ class PmaClient:
             return by_sysfs.get(self._device, self._port, attribute, self._sysfs_root)
         if route not in self._wire_routes:
             try:
-                self._wire_routes[route] = _open(route, self._device, self._port)
+                self._wire_routes[route] = _open(route, self._device, self._port, self._pkey_index)
             except OSError as error:
                 return result(route, attribute, "unavailable", describe(error))
         return self._wire_routes[route].get(attribute, target, port_select, self._timeout, self._retries)
@@ -96,15 +97,15 @@ def check_patience(timeout: float, retries: int) -> None:
         raise ValueError("the PMA timeout must be above 0 and at most 600 seconds, with 0 to 100 retries")
 
 
-def _open(route: str, device: str, port: int) -> WireRoute:
+def _open(route: str, device: str, port: int, pkey_index: int) -> WireRoute:
     # Imported late so that a sysfs read does not pay for ctypes.
     if route == "umad":
         from .by_umad import UmadRoute
 
-        return UmadRoute(device, port)
+        return UmadRoute(device, port, pkey_index)
     from .by_ud import UdRoute
 
-    return UdRoute(device, port)
+    return UdRoute(device, port, pkey_index)
 
 
 def _check(attribute: str, target: Address | None, target_port: int) -> None:

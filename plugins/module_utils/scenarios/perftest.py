@@ -17,7 +17,7 @@ def run(end: End) -> None:
     port = (job["measure"], end.port["device"], end.port["port"], gid_index)
     server_address = party.address_of(1)
     work = (job["size"], job["count"], job["timeout"])
-    path = perftest.Path(route.traffic_class, route.service_level, job.get("pkey_index", 0))
+    path = perftest.Path(route.traffic_class, route.service_level, end.pkey_index)
     if party.index == 1:
         with perftest.Server(*port, *work, ":" in server_address, path, job.get("tcp_port", 0)) as server:
             party.exchange(server.tcp_port)

@@ -32,7 +32,7 @@ def _ask(end: End, target: dict[str, Any]) -> None:
     answers: list[dict[str, Any]] = []
     end.evidence["answers"] = answers
     route, timeout = end.job.get("route", "auto"), end.job.get("answer_seconds", 2.0)
-    with PmaClient(end.port["device"], end.port["port"], route, timeout) as client:
+    with PmaClient(end.port["device"], end.port["port"], route, timeout, pkey_index=end.pkey_index) as client:
         for attribute in _attributes(end):
             if all(answer["status"] in ("ok", "unsupported") for answer in answers):
                 answers.append(client.get(attribute, end.route_to(target), end.job["ends"][1]["port"]))

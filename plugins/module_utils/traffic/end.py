@@ -41,8 +41,12 @@ class End:
             return Address(peer["gid"], self._gid()["index"], peer["lid"], is_global=True, **quality)
         return Address(None, lid=peer["lid"], **quality)
 
+    @property
+    def pkey_index(self) -> int:
+        return int(self.job.get("pkey_index", 0))
+
     def create_queue_pair(self, transport: str, depth: int) -> QueuePair:
-        return self.device.create_queue_pair(transport, depth, QKEY, self.job.get("pkey_index", 0))
+        return self.device.create_queue_pair(transport, depth, QKEY, self.pkey_index)
 
     @property
     def interface(self) -> str:

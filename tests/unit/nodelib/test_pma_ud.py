@@ -64,7 +64,7 @@ class ScriptedDevice:
     def register(self, size):
         return Memory(mmap.mmap(-1, size), 0, 0, 0)
 
-    def create_queue_pair(self, transport, depth, qkey):
+    def create_queue_pair(self, transport, depth, qkey, pkey_index):
         if self.refusal:
             raise VerbsError(self.refusal, "refused")
         number = next(number for number in itertools.count(16) if number not in self.queue_pairs)
