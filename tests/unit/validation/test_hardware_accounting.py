@@ -61,6 +61,11 @@ def test_on_mlx5_the_bytes_follow_from_the_packets(growth, expected):
     assert outcome(transferred(growth)) == expected
 
 
+def test_a_quiet_rxe_port_that_counts_ethernet_headers_fails():
+    growth = {"b": {"rcvd_bytes": 40 * (1068 + 14), "sent_bytes": 10 * (48 + 14)}}
+    assert outcome(transferred(growth, kind="rxe-7.3")) == ("fail", "counter-skew", "b")
+
+
 def test_messages_that_never_arrive_are_loss():
     assert outcome(transferred(ends=({}, {"verified": 9})))[:2] == ("fail", "loss")
 

@@ -83,6 +83,14 @@ def test_a_sender_that_gets_through_to_only_some_is_named_and_they_are_not(bad):
     assert failures(run) == [(bad, "multicast-drop")]
 
 
+@pytest.mark.parametrize("missed_by", ["abcef", "bce", "ce"])
+def test_receivers_that_each_miss_one_hosts_roll_call_are_not_named_and_it_is(missed_by):
+    run = multicast("abcdef")
+    for name in missed_by:
+        run.hosts[name].records[0].roll_call = RollCall(missed=[3])
+    assert failures(run) == [("d", "multicast-drop")]
+
+
 def test_two_halves_that_do_not_hear_each_other_are_one_finding_with_no_host():
     run = multicast("abcdef", lambda sender, host, _, member: member and (sender in "abc") == (host in "abc"))
     assert failures(run) == [(None, "multicast-drop")]
@@ -104,6 +112,17 @@ def test_stray_packets_spoil_a_phase_and_not_the_port(phases, packets, verdict):
     run = multicast()
     add_strays(run, "b", phases, packets)
     assert judge(run).verdict == verdict
+
+
+@pytest.mark.parametrize("more", [{"rcvd_pkts": COUNT}, {"rcvd_bytes": 14 * COUNT}], ids=["packets", "bytes"])
+def test_a_busy_monitor_never_lets_a_miscounting_member_pass(more):
+    run = multicast()
+    add_strays(run, "b", range(4), 470)
+    for phase, later in enumerate(run.hosts["b"].records[0].readings):
+        for name, extra in more.items() if phase else ():
+            later.folders["hw_counters"].values[name] += phase * extra
+    (result,) = (result for result in judge(run).results if result.host == "b")
+    assert (result.verdict, "counters were not checked" in result.message) == ("warn", True)
 
 
 def test_where_no_port_can_attach_all_skip():
