@@ -163,14 +163,17 @@ def _read_port(device_path: str, port: str, root: str, parent: str | None) -> di
     directory = f"{device_path}/ports/{port}"
     gids = _read_gids(directory)
     netdev = parent or next((gid["netdev"] for gid in gids if gid["netdev"]), None) or _bus_netdev(device_path, port)
+    link_layer = read_attribute(directory, "link_layer")
+    # Traffic leaves by the interface of its GID, and a VLAN has an MTU of its own.
+    sender = (choose_gid({"gids": gids, "link_layer": link_layer}) or {}).get("netdev") or netdev
     return {
         "state": _label(read_attribute(directory, "state")),
         "phys_state": _label(read_attribute(directory, "phys_state")),
         "rate": _gigabits(read_attribute(directory, "rate")),
-        "link_layer": read_attribute(directory, "link_layer"),
+        "link_layer": link_layer,
         "lid": _integer(read_attribute(directory, "lid")),
         "netdev": netdev,
-        "mtu": _integer(read_attribute(f"{root}/class/net/{netdev}", "mtu")) if netdev else None,
+        "mtu": _integer(read_attribute(f"{root}/class/net/{sender}", "mtu")) if sender else None,
         "lifespan": _integer(read_attribute(directory, "hw_counters/lifespan")),
         "gids": gids,
     }

@@ -13,11 +13,13 @@ import struct
 from typing import Any, Sequence
 
 from ..counters import sysfs
+from ..counters.interfaces import add_interfaces
 from ..verbs.devices import open_device
 from ..verbs.interface import Device
 from . import network
 
-_DEVICES = "/sys/class/infiniband"
+_SYSFS = "/sys"
+_DEVICES = f"{_SYSFS}/class/infiniband"
 _IDENTITY = ("driver", "parent", "hca_type", "node_type", "node_guid", "firmware")
 
 
@@ -69,6 +71,7 @@ class _Surveyor:
             "netdev": netdev,
             "netdev_mtu": int(mtu) if mtu else None,
             "gids": gids,
+            "bond": _bond_beneath(netdev, port["link_layer"]),
         }
         try:
             with contextlib.closing(open_device(name, int(number))) as opened:
@@ -99,6 +102,14 @@ class _Surveyor:
             if fnmatch.fnmatchcase(gid["netdev"] or "", wanted):
                 return True
         return False
+
+
+def _bond_beneath(netdev: str | None, link_layer: str | None) -> dict[str, Any] | None:
+    found: dict[str, Any] = {"netdev": netdev, "link_layer": link_layer}
+    add_interfaces(found, _SYSFS)
+    if "bond" not in found:
+        return None
+    return {**found["bond"], "down": [name for name, each in found["interfaces"].items() if each["up"] is False]}
 
 
 def _lacking(device: Device) -> list[str]:

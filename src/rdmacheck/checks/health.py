@@ -174,6 +174,19 @@ def _link(watch: Watch) -> Conclusion | None:
     return None
 
 
+def _bond(watch: Watch) -> Conclusion | None:
+    """A bond's port stays active, and passes all traffic, for as long as one member has a link."""
+    port, bond = watch.port, watch.port.survey.bond
+    if bond is None or not port.is_active:
+        return None
+    in_use = len(bond.members) - len(bond.down)
+    if bond.aggregated is not None:
+        in_use = min(in_use, bond.aggregated)
+    if in_use == len(bond.members) > 1:
+        return None
+    return Conclusion(Verdict.WARN, wording.degraded_bond(bond, in_use), Cause.BOND_DEGRADED, port.id)
+
+
 def _optional_counters(watch: Watch) -> Conclusion | None:
     """The counters that the plan enabled stayed enabled. How far they moved is information, not a verdict."""
     names, port = watch.case.demands.optional_counters, watch.port
@@ -198,6 +211,7 @@ def _optional_counters(watch: Watch) -> Conclusion | None:
 #: Every port is held to each of these. A rule returns None where it has nothing to say.
 PORT_RULES = (
     ("link", _link),
+    ("link", _bond),
     ("optional-counters", _optional_counters),
 )
 

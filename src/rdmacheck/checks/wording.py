@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from rdmacheck.counters.port import PortId
-from rdmacheck.evidence.run import HostEvidence, Link, PortSurvey
+from rdmacheck.evidence.run import HostEvidence, Link, PortSurvey, SurveyedBond
 from rdmacheck.results import Cause
-from rdmacheck.support.text import counted, named
+from rdmacheck.support.text import counted, listed, named
 from rdmacheck.topology.rails import Rail
 
 _SYMPTOMS: dict[Cause | None, str] = {
@@ -137,3 +137,10 @@ def odd_mtu(survey: PortSurvey, usual: int, agreeing: int, ports: int) -> str:
 
 def dark_leaf(leaf: str, ports: Iterable[object]) -> str:
     return f"every port on the switch {leaf} is down: {named(ports)}. Check that switch and its power."
+
+
+def degraded_bond(bond: SurveyedBond, in_use: int) -> str:
+    if len(bond.members) == 1:
+        return f"the bond {bond.name} has only one member, {bond.members[0]}. Check whether another is missing."
+    advice = f"Check the cable and switch port of {listed(bond.down)}." if bond.down else "Check the port channel."
+    return f"the bond {bond.name} uses {in_use} of its {len(bond.members)} members. {advice}"

@@ -14,6 +14,7 @@ from rdmacheck.counters.port import PortId
 from rdmacheck.counters.readings import Folder
 from rdmacheck.evidence.kinds import job_types
 from rdmacheck.evidence.silence import cause_of_silence
+from rdmacheck.evidence.snapshot import Bond
 from rdmacheck.results import Cause
 
 RUN_FORMAT = 1
@@ -53,6 +54,11 @@ class Identity(TypedDict, total=False):
     firmware: str | None
 
 
+class SurveyedBond(Bond):
+    #: The members that have no link.
+    down: tuple[str, ...] = ()
+
+
 class PortSurvey(Struct, omit_defaults=True):
     """A port as the run found it."""
 
@@ -81,6 +87,7 @@ class PortSurvey(Struct, omit_defaults=True):
     needs_grh: bool = False
     #: It leads to the host's own NVLink switches, and to no other host.
     manages_switches: bool = False
+    bond: SurveyedBond | None = None
 
 
 class Reading(Struct, omit_defaults=True):

@@ -5,6 +5,7 @@ import errno
 import ipaddress
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters import sysfs
@@ -12,7 +13,10 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic import ne
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.end import End
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.ibv import _path
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import DeviceInfo, PortInfo, VerbsError
-from tests.unit.audit.support import card_files, write_tree
+from rdmacheck.checks.judge import judge
+from rdmacheck.evidence.run import SurveyedBond
+from tests.unit.audit.support import card_files, only_port, read_tree, write_tree
+from tests.unit.validation import evidence
 
 
 class Card:
@@ -38,6 +42,7 @@ def surveyed(tmp_path, monkeypatch):
     entries = sysfs._entries
     monkeypatch.setattr(sysfs, "_read", lambda path: read(path.replace("/sys/", f"{tmp_path}/", 1)))
     monkeypatch.setattr(sysfs, "_entries", lambda path: entries(path.replace("/sys/", f"{tmp_path}/", 1)))
+    monkeypatch.setattr(survey, "_SYSFS", str(tmp_path))
     monkeypatch.setattr(survey, "open_device", lambda *_: Card())
     monkeypatch.setenv("PATH", str(tmp_path))
 
@@ -48,8 +53,8 @@ def surveyed(tmp_path, monkeypatch):
     return run
 
 
-def roce_with_a_vlan():
-    files = {"ports__1__link_layer": "Ethernet"}
+def roce_with_a_vlan(**more):
+    files = {"ports__1__link_layer": "Ethernet", **more}
     for index, (gid, netdev) in enumerate((("fe80:0000:0000:0000:0000:0000:0000:0001", "eth2"), (mapped(1), "eth2.7"))):
         files |= {f"ports__1__gids__{index}": gid, f"ports__1__gid_attrs__ndevs__{index}": netdev}
         files[f"ports__1__gid_attrs__types__{index}"] = "RoCE v2"
@@ -66,6 +71,41 @@ def test_on_a_vlan_the_interface_is_the_gids(surveyed):
     assert (port["netdev"], port["netdev_mtu"], port["gids"]["4"]["is_tagged"]) == ("eth2.7", 4200, True)
     assert End({"ip": 4}, port, None, None, None).interface == "eth2.7"
     assert port["lacks"] == ["atomics", "uc"]
+
+
+def test_on_a_vlan_an_audit_reads_the_vlans_mtu(tmp_path):
+    port = only_port(read_tree(tmp_path, roce_with_a_vlan()))
+    assert (port.netdev, port.mtu) == ("eth2", 4200)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "index"), [(None, 1), (["eth2.9"], 2), (["192.0.2.2/32"], 2), (["eth3", "*.7"], 1), (["eth3"], None)]
+)
+def test_a_subnet_or_interface_picks_one_of_several_addresses(surveyed, wanted, index):
+    second = {"gids__2": mapped(2), "gid_attrs__ndevs__2": "eth2.9", "gid_attrs__types__2": "RoCE v2"}
+    (port,) = surveyed(roce_with_a_vlan(**{f"ports__1__{name}": value for name, value in second.items()}), wanted)
+    assert port["gids"].get("4", {}).get("index") == index
+
+
+@pytest.mark.parametrize(
+    ("members", "state", "aggregated", "words"),
+    [
+        ("eth0 eth1", "up", None, None),
+        ("eth0 eth1", "up", 2, None),
+        ("eth0 eth1", "down", None, "uses 1 of its 2 members. Check the cable and switch port of eth1."),
+        ("eth0 eth1", "up", 1, "uses 1 of its 2 members. Check the port channel."),
+        ("eth0", "up", None, "has only one member"),
+    ],
+)
+def test_a_validation_warns_of_a_bond_that_has_lost_a_member(surveyed, members, state, aggregated, words):
+    files = {"eth2.7/lower_eth2": "", "eth2/bonding/slaves": members, "eth2/bonding/ad_num_ports": aggregated}
+    files |= {"eth0/bonding_slave/mii_status": "up", "eth1/bonding_slave/mii_status": state}
+    (port,) = surveyed(roce_with_a_vlan() | {f"class/net/{path}": content for path, content in files.items()})
+    run = evidence.run_of({"a": evidence.port(), "b": evidence.port(bond=msgspec.convert(port["bond"], SurveyedBond))})
+    evidence.add_transfer(run, "a", "b")
+    problems = [result for result in judge(run).results if result.verdict.is_problem]
+    found = [(result.verdict, result.cause, result.host, words in result.message) for result in problems]
+    assert found == ([("warn", "bond-degraded", "b", True)] if words else [])
 
 
 def test_lldp_names_the_switch_of_the_interface_under_a_vlan(surveyed, tmp_path):
