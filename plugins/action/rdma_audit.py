@@ -14,4 +14,5 @@ _actions = import_controller("rdmacheck.actions.audit")
 
 class ActionModule(ControllerTask):
     def perform(self) -> Any:
-        return require_controller(_actions).judge_play(self.variables, self.documented_options(DOCUMENTATION))
+        options = self.documented_options(DOCUMENTATION)
+        return require_controller(_actions).judge_play(self.variables, options, self.search_folders)

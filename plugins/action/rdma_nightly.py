@@ -14,4 +14,5 @@ _actions = import_controller("rdmacheck.actions.nightly")
 
 class ActionModule(ControllerTask):
     def perform(self) -> Any:
-        return require_controller(_actions).take_step(self.documented_options(DOCUMENTATION), self.is_check_mode)
+        options = self.documented_options(DOCUMENTATION)
+        return require_controller(_actions).take_step(options, self.is_check_mode, self.search_folders)

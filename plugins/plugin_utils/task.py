@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import yaml
 from ansible.plugins.action import ActionBase
+
+_OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
 
 
 class Task(ActionBase):  # type: ignore[misc]
@@ -37,6 +40,17 @@ class Task(ActionBase):  # type: ignore[misc]
     @property
     def is_check_mode(self) -> bool:
         return bool(self._task.check_mode)
+
+    @property
+    def search_folders(self) -> list[Path]:
+        """Where a relative input may be: by the user's role, task file or playbook, or else by the inventory."""
+        given = [*self.variables.get("ansible_search_path", ()), self.variables.get("playbook_dir")]
+        folders = [Path(str(each)) for each in given if each]
+        theirs = [folder for folder in folders if not any(map(folder.resolve().is_relative_to, _OWN_FOLDERS))]
+        found = [candidate for folder in theirs for candidate in (folder / "files", folder)]
+        if inventory := self.variables.get("inventory_dir"):
+            found.append(Path(str(inventory)))
+        return [folder for folder in found if folder.is_dir()]
 
     def template(self, value: Any) -> Any:
         return value if value is None else self._templar.template(value)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task
 from rdmacheck.actions.outcome import failure, judged
 from rdmacheck.audit import audit, load_policy, load_snapshot, save_snapshot
 from rdmacheck.audit.rollover import replacing
-from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, READ_HOST, Collection, add_inventory
+from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, READ_HOST, Collection, Criteria, add_inventory
 from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
 from rdmacheck.engine.bundle import prepare
 from rdmacheck.errors import InputError, RdmacheckError
@@ -18,7 +18,8 @@ from rdmacheck.evidence.snapshot import Host, Snapshot, assemble, failed_host, h
 from rdmacheck.reports.lines import result_lines
 from rdmacheck.results import Result
 from rdmacheck.results.folding import fold
-from rdmacheck.support.files import is_same_file, write_atomically
+from rdmacheck.support.files import is_same_file, write_json
+from rdmacheck.support.search import find_input, locate
 
 prepare(READ_HOST)
 
@@ -53,13 +54,15 @@ def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
     return assemble(hosts, sorted(plain(list(task_vars["groups"]))), plain(task_vars.get("ansible_limit")))
 
 
-def _judge(snapshot: Snapshot, options: dict[str, Any]) -> list[Result]:
+def _judge(snapshot: Snapshot, options: dict[str, Any], folders: Sequence[Path]) -> list[Result]:
     """The baseline is read before the snapshot is saved, since they may be one file."""
     target = Path(options["snapshot"]) if options["snapshot"] else None
-    replaces_baseline = is_same_file(target, Path(options["baseline"]) if options["baseline"] else None)
+    spellings = (Path(options["baseline"]), locate(options["baseline"], folders)) if options["baseline"] else ()
+    if replaces_baseline := any(is_same_file(target, path) for path in spellings):
+        target = locate(options["baseline"], folders)
     try:
-        baseline = load_snapshot(Path(options["baseline"])) if options["baseline"] else None
-        results = audit(snapshot, baseline, load_policy(*map(Path, options["policy"])))
+        baseline = load_snapshot(find_input(options["baseline"], folders)) if options["baseline"] else None
+        results = audit(snapshot, baseline, load_policy(*(find_input(given, folders) for given in options["policy"])))
     except InputError:
         # Keep the evidence, but not at the price of a baseline that has not been used.
         if target and not replaces_baseline:
@@ -70,16 +73,22 @@ def _judge(snapshot: Snapshot, options: dict[str, Any]) -> list[Result]:
     return results
 
 
-def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+def _hand_over(options: dict[str, Any], folders: Sequence[Path], path: Path) -> None:
+    """A file that is missing is no error yet, since the command's options may replace it."""
+    baseline = str(locate(options["baseline"], folders)) if options["baseline"] else None
+    write_json(path, Criteria(baseline, [str(locate(given, folders)) for given in options["policy"]]))
+
+
+def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any], folders: Sequence[Path] = ()) -> dict[str, Any]:
     try:
         snapshot = _gather(task_vars, options["registered"])
         if not options["judge"]:
             if criteria := os.environ.get(CRITERIA_VARIABLE):
-                write_atomically(Path(criteria), json.dumps({key: options[key] for key in ("baseline", "policy")}))
+                _hand_over(options, folders, Path(criteria))
             if options["snapshot"]:
                 save_snapshot(snapshot, Path(options["snapshot"]))
             return {"changed": False}
-        results = _judge(snapshot, options)
+        results = _judge(snapshot, options, folders)
         return judged("audit", results, result_lines(fold(results)), options)
     except RdmacheckError as error:
         return failure(error)

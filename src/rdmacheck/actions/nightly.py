@@ -1,6 +1,7 @@
 """What the action plugin `rdma_nightly` does on the controller."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from rdmacheck.nightly.keeping import advance_baseline, start_night, write_repor
 from rdmacheck.nightly.lock import Lock
 from rdmacheck.reports.formats import FORMATS
 from rdmacheck.reports.lines import result_lines
+from rdmacheck.support.search import find_input
 from rdmacheck.validation.session import Session
 
 
-def take_step(options: dict[str, Any], check_mode: bool) -> dict[str, Any]:
+def take_step(options: dict[str, Any], check_mode: bool, folders: Sequence[Path] = ()) -> dict[str, Any]:
     try:
+        options["policy"] = [find_input(given, folders) for given in options["policy"]]
         if not options["dir"]:
             raise InputError("rdmacheck_nightly_dir is empty; name a folder on the controller")
         for name in ("keep", "wait"):

@@ -18,6 +18,7 @@ from rdmacheck.reports.dry_run import describe_schedule
 from rdmacheck.reports.lines import result_lines
 from rdmacheck.results.folding import fold
 from rdmacheck.support.owner import owner_of
+from rdmacheck.support.search import find_input
 from rdmacheck.validation.agents import CONTROL, START
 from rdmacheck.validation.session import Session
 
@@ -28,7 +29,7 @@ def take_step(task: Task, options: dict[str, Any]) -> dict[str, Any]:
     step, is_dry_run = options["step"], options["dry_run"] or task.is_check_mode
     try:
         if step == "begin":
-            return _begin(task.variables, options)
+            return _begin(task.variables, options, task.search_folders)
         if not options["folder"]:
             raise InputError(f"the step {step} needs the folder that the step begin returned")
         session = Session(Path(options["folder"]))
@@ -54,14 +55,14 @@ def take_step(task: Task, options: dict[str, Any]) -> dict[str, Any]:
         return failure(error)
 
 
-def _begin(task_vars: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+def _begin(task_vars: dict[str, Any], options: dict[str, Any], folders: list[Path]) -> dict[str, Any]:
     if len(task_vars["ansible_play_batch"]) < len(task_vars["ansible_play_hosts"]):
         raise InputError("a validation needs all its hosts at once, or no traffic would cross batches; remove `serial`")
     given = plain(options["plan"])
     if isinstance(given, str) and given:
-        plan = load_plan(Path(given).expanduser())
+        plan = load_plan(find_input(given, folders), folders)
     else:
-        plan = parse_plan(given, "rdmacheck_plan") if given else Plan()
+        plan = parse_plan(given, "rdmacheck_plan", folders) if given else Plan()
     folder = Path(options["folder"] or tempfile.mkdtemp(prefix="rdmacheck-run-")).absolute()
     try:
         # This is a worker, which ansible-playbook forked.

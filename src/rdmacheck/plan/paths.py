@@ -3,17 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork
+from pydantic import AfterValidator, BeforeValidator, Field, IPvAnyNetwork, ValidationInfo
 
 from rdmacheck.errors import InputError
 from rdmacheck.plan.slurm_topology import load_slurm_topology
 from rdmacheck.support.inputs import AnyCase, InputModel, Integer, OneOrMore
+from rdmacheck.support.search import find_input
 
 
-def _readable_topology(given: Path) -> Path:
-    """Read now, so that a mistake in it shows before any host is reached."""
-    path = given.expanduser().absolute()
+def _readable_topology(given: Path, info: ValidationInfo) -> Path:
+    """Read now, so that a mistake in it shows before any host is reached. The context lists folders to look in."""
     try:
+        path = find_input(given, info.context or ()).absolute()
         load_slurm_topology(path)
     except InputError as error:
         raise ValueError(str(error)) from None

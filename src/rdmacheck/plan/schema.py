@@ -154,14 +154,15 @@ def _not_among(name: str, hosts: Sequence[str]) -> InputError:
     return InputError(f"'{name}' is not among the hosts of this run{suggestion(name, hosts)}")
 
 
-def parse_plan(data: Any, source: object = "plan") -> Plan:
+def parse_plan(data: Any, source: object = "plan", folders: Sequence[Path] = ()) -> Plan:
+    """Files that it names are looked for in the current folder, and then in `folders`."""
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > PLAN_FORMAT:
         raise InputError(f"{source}: plan format {data['format']} is newer than this rdmacheck reads; upgrade it")
-    return parse_input(Plan, data, source)
+    return parse_input(Plan, data, source, folders)
 
 
-def load_plan(path: Path) -> Plan:
+def load_plan(path: Path, folders: Sequence[Path] = ()) -> Plan:
     data = load_yaml(path)
     if data is None:
         raise InputError(f"{path}: the plan is empty; for the default plan, give none")
-    return parse_plan(data, path)
+    return parse_plan(data, path, [path.parent, *folders])

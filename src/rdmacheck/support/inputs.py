@@ -59,9 +59,9 @@ class InputModel(BaseModel):
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def parse_input(model: type[Model], data: Any, source: object) -> Model:
+def parse_input(model: type[Model], data: Any, source: object, context: object = None) -> Model:
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=context)
     except ValidationError as error:
         lines = [f"{source}: {_describe(details)}" for details in error.errors()[:_MOST_ERRORS]]
         raise InputError("\n".join(lines)) from None
