@@ -8,6 +8,7 @@ from msgspec import field
 
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
 from rdmacheck.results.folding import Foldable, where
+from rdmacheck.results.result import CounterGrowth
 
 
 class OneCounter(Fact, frozen=True, kw_only=True):
@@ -28,6 +29,9 @@ class SomeCounters(Fact, frozen=True):
     #: Each counter's path, with the reason.
     unreadable: dict[str, str] = field(default_factory=dict)
     counters: list[str] = field(default_factory=list)
+
+    def growth(self) -> list[CounterGrowth]:
+        return [CounterGrowth(name, self.values.get(name), delta) for name, delta in self.deltas.items()]
 
 
 class Named(Fact, frozen=True):
@@ -55,6 +59,14 @@ class Traffic(Fact, frozen=True):
     rx_packets: int | None
     sources: dict[str, str | None]
     since_baseline: dict[str, Any] | None = None
+
+    def growth(self) -> list[CounterGrowth]:
+        if self.since_baseline is None:
+            return []
+        return [
+            CounterGrowth("tx_bytes", self.tx_bytes, self.since_baseline["tx_bytes"]),
+            CounterGrowth("rx_bytes", self.rx_bytes, self.since_baseline["rx_bytes"]),
+        ]
 
 
 class Remark(Foldable, frozen=True):

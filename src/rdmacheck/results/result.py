@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -12,6 +12,12 @@ from rdmacheck.results.place import HostPlace, LinkPlace, Place, SwitchPlace
 from rdmacheck.results.verdict import Verdict
 
 RESULTS_FORMAT = 1
+
+
+class CounterGrowth(NamedTuple):
+    counter: str
+    value: int | None
+    delta: int | None
 
 
 class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,6 +37,10 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def suspects(self) -> list[str]:
         """For a finding with no one place, the names of those where the fault may be."""
+        return []
+
+    def growth(self) -> list[CounterGrowth]:
+        """Where it tells how several counters grew, each of them."""
         return []
 
     def evidence(self, result: "Result") -> list[str]:

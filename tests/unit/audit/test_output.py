@@ -100,6 +100,27 @@ def test_prometheus_reads_the_textfile(snapshot):
     assert len(series) == len(set(series))
 
 
+def a_busy_hour():
+    now = {"gpu1": card(port_xmit_data=1250, port_rcv_data=2100, symbol_error=3), "gpu2": card(port_xmit_data=1010)}
+    return audit(fleet(**{name: host(each, hours=1) for name, each in now.items()}), fleet(gpu1=host(), gpu2=host()))
+
+
+def test_the_table_shows_the_traffic_since_the_baseline():
+    table = " ".join(written("table", a_busy_hour()).split())
+    assert "gpu[1-2] mlx5_0/1: sent 1,040 and received 400 bytes in all since the baseline" in table
+    assert "was 1,000, by gpu1 mlx5_0/1; the least 40, by gpu2 mlx5_0/1" in table
+
+
+def test_csv_gives_the_counter_value_and_delta_of_what_grew_in_the_released_columns():
+    header, *rows = csv.reader(io.StringIO(written("csv", a_busy_hour())))
+    assert ",".join(header) == "verdict,check,host,device,port,cause,emulated,counter,value,delta,message"
+    assert [(row[1], *row[7:10]) for row in rows if row[2] == "gpu1"] == [
+        ("errors", "symbol_error", "3", "3"),
+        ("traffic", "tx_bytes", "5000", "1000"),
+        ("traffic", "rx_bytes", "8400", "400"),
+    ]
+
+
 def test_names_stay_text():
     results = audit(fleet(**{NASTY: host({NASTY: card(link_downed=255)})}))
     shown = '=cmd|"a\\b",\\n<i>\\x1b[2J'

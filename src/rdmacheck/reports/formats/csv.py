@@ -1,4 +1,4 @@
-"""One row a result, for a spreadsheet."""
+"""For a spreadsheet: one row a result, or one for each counter where a result gives the growth of several."""
 
 import csv
 import io
@@ -15,7 +15,9 @@ def write(report: Report) -> str:
     writer.writerow(_COLUMNS)
     for result in report.results:
         fields = result.details | result.to_json() | {"message": result.message + result.emulation_note}
-        writer.writerow(_cell(fields.get(column)) for column in _COLUMNS)
+        rows = [fields | counter._asdict() for fact in result.facts for counter in fact.growth()]
+        for row in rows or [fields]:
+            writer.writerow(_cell(row.get(column)) for column in _COLUMNS)
     return output.getvalue()
 
 
