@@ -54,7 +54,7 @@ def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_pat
     lab.heal()
     status, output = night(lab, tmp_path, keep=2)
     assert (status, findings(latest(tmp_path)["results"])) == (0, []), output
-    assert [run["verdict"] for run in latest(tmp_path)["history"]["runs"]] == ["pass", "fail", "warn"]
+    assert [run["verdict"] for run in latest(tmp_path)["history"]["runs"]] == ["pass", "fail", "pass"]
     assert [path.name[:4] for path in sorted((tmp_path / "runs").iterdir())] == ["0002", "0003"]
 
 

@@ -29,6 +29,10 @@ class Folder(Struct, omit_defaults=True, gc=False):
     values: dict[str, int] = {}
     errors: dict[str, str] = {}
 
+    def settled_part(self, name: str) -> int:
+        """How many of a counter's errors need no more attention. Only a baseline knows of any."""
+        return 0
+
 
 def names_in(folders: Mapping[str, Folder]) -> Iterator[str]:
     for folder in folders.values():

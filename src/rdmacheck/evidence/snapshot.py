@@ -23,6 +23,15 @@ class StoredFolder(Folder, omit_defaults=False):
     values: dict[str, Count]
     errors: dict[str, str]
     lifespan: int | UnsetType | None = UNSET
+    #: In a nightly baseline: by counter, the errors that were accepted or that a validation caused.
+    settled: dict[str, Count] | UnsetType = UNSET
+
+    def settled_part(self, name: str) -> int:
+        return 0 if self.settled is UNSET else self.settled.get(name, 0)
+
+    def settle(self, name: str, errors: int) -> None:
+        if errors:
+            self.settled = {**({} if self.settled is UNSET else self.settled), name: self.settled_part(name) + errors}
 
 
 Folders = dict[str, StoredFolder]

@@ -11,7 +11,7 @@ from rdmacheck.evidence.snapshot import failed_host
 from rdmacheck.nightly.archive import Archive
 from rdmacheck.nightly.lock import Lock
 from rdmacheck.nightly.saved import open_report
-from tests.unit.audit.support import card, findings, fleet, host
+from tests.unit.audit.support import card, findings, fleet, host, with_cause
 from tests.unit.reports.runs import DATA, history_of, keep_night
 
 
@@ -36,12 +36,42 @@ def test_a_host_keeps_its_baseline_over_a_night_that_it_missed(tmp_path):
     assert audited(tmp_path, on_day(2, link_downed=1)) == {("fail", "link-flap")}
 
 
-@pytest.mark.parametrize(
-    ("counter", "found"), [("packet_seq_err", ("warn", "old-errors")), ("symbol_error", ("fail", "growing"))]
-)
+@pytest.mark.parametrize(("counter", "found"), [("packet_seq_err", set()), ("symbol_error", {("fail", "growing")})])
 def test_resends_during_the_validation_are_excused_and_link_errors_are_not(tmp_path, counter, found):
     audited(tmp_path, on_day(0), after=on_day(0, **{counter: 60_000}))
-    assert audited(tmp_path, on_day(1, **{counter: 60_000})) == {found}
+    assert audited(tmp_path, on_day(1, **{counter: 60_000})) == found
+
+
+def test_what_a_validation_added_is_never_warned_of_and_older_errors_still_are(tmp_path):
+    audited(tmp_path, on_day(0, out_of_buffer=3), after=on_day(0, out_of_buffer=9, packet_seq_err=50))
+    audited(
+        tmp_path, on_day(1, out_of_buffer=9, packet_seq_err=50), after=on_day(1, out_of_buffer=9, packet_seq_err=80)
+    )
+    for day in (2, 3):
+        results = keep_night(tmp_path, on_day(day, out_of_buffer=9, packet_seq_err=80)).parts["audit"]
+        assert with_cause(results, "old-errors").details["values"] == {"out_of_buffer": 9}
+
+
+def test_an_accepted_host_starts_afresh_until_its_errors_grow_again(tmp_path):
+    audited(tmp_path, on_day(0))
+    assert audited(tmp_path, on_day(1, link_downed=2, symbol_error=7), accept=["gpu1"]) >= {("fail", "link-flap")}
+    assert [audited(tmp_path, on_day(day, link_downed=2, symbol_error=7)) for day in (2, 3, 4)] == [set()] * 3
+    assert audited(tmp_path, on_day(5, link_downed=2, symbol_error=8)) == {("warn", "growing")}
+    assert audited(tmp_path, on_day(6, link_downed=2, symbol_error=8)) == {("warn", "old-errors")}
+    assert ("fail", "link-flap") in audited(tmp_path, on_day(7, link_downed=3, symbol_error=8))
+
+
+def test_accepting_covers_no_errors_that_come_after_a_reset(tmp_path):
+    audited(tmp_path, on_day(0, symbol_error=100), accept=["gpu*"])
+    audited(tmp_path, on_day(1, symbol_error=5))
+    assert audited(tmp_path, on_day(2, symbol_error=5)) == {("warn", "old-errors")}
+
+
+def test_accepted_errors_follow_a_device_that_is_renamed(tmp_path):
+    device = card(symbol_error=100, node_guid="0002:c903:0000:0001")
+    audited(tmp_path, on_day(0, {"mlx5_0": device}), accept=["gpu1"])
+    assert audited(tmp_path, on_day(1, {"ibp3s0": device})) == {("warn", "renamed")}
+    assert audited(tmp_path, on_day(2, {"ibp3s0": device})) == set()
 
 
 def test_a_night_is_judged_by_the_policy_that_it_ran_under(tmp_path):

@@ -140,18 +140,23 @@ class CounterCheck:
         for key, reading in readings.items():
             if self.deltas.get(key):
                 grown[reading.name] = self.deltas[key]
-            elif key in self.deltas:
-                unmoved[reading.name] = reading.value
-            else:
+            elif key not in self.deltas:
                 ageless[reading.name] = reading.value
+            elif not self._is_settled(reading):
+                unmoved[reading.name] = reading.value
         if grown:
             opening = "errors grew, within their limits: "
             text = opening + listed(f"{name} +{delta:,}" for name, delta in grown.items()) + "."
-            yield self._result(Verdict.WARN, Cause.GROWING, text, opening + listed(grown), SomeCounters(deltas=grown))
+            values = {reading.name: reading.value for reading in readings.values() if reading.name in grown}
+            yield self._result(Verdict.WARN, Cause.GROWING, text, opening + listed(grown), SomeCounters(values, grown))
         if unmoved:
             yield self._old_errors("old errors that have not moved: ", unmoved)
         if ageless:
             yield self._old_errors("errors of unknown age: ", ageless)
+
+    def _is_settled(self, reading: Reading) -> bool:
+        earlier = self.growth.before.folders.get(reading.folder)
+        return earlier is not None and (reading.value or 0) <= earlier.settled_part(reading.name)
 
     def _old_errors(self, opening: str, values: dict[str, int | None]) -> Result:
         text = opening + listed(f"{name} {value:,}" for name, value in values.items()) + "."

@@ -59,7 +59,7 @@ def _unique(devices: dict[str, Device], identity: Callable[[str, Device], str | 
     return {value: name for name, value in values.items() if value is not None and counts[value] == 1}
 
 
-def _pair(now: dict[str, Device], before: dict[str, Device]) -> dict[str, str]:
+def pair_devices(now: dict[str, Device], before: dict[str, Device]) -> dict[str, str]:
     """Each device's name in the baseline, found by GUID, else PCI address, else interface, else name."""
     now, before = dict(now), dict(before)
     pairs = {}
@@ -146,7 +146,7 @@ def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> Histo
         history.note(subject, Cause.REBOOT, f"{summary}{ago}.", summary)
         if seconds is not None and now.uptime is not None:
             seconds = min(seconds, now.uptime)
-    pairs = _pair(now.devices, before.devices)
+    pairs = pair_devices(now.devices, before.devices)
     history.findings += _vanished(name, now, before, pairs)
     for card in cards:
         if card.name in pairs:
