@@ -30,7 +30,7 @@ def audit(
     """Every finding, worst first. `now` decides which waivers have expired. A wrong policy raises InputError."""
     rulebook = Rulebook(policy or Policy(), snapshot)
     rules = {name: rulebook.for_host(name) for name in snapshot.hosts}
-    earlier = None if baseline is None else _baseline_hosts(snapshot, baseline)
+    earlier = None if baseline is None else baseline_hosts(snapshot, baseline)
     today = (now or datetime.now(UTC)).astimezone(UTC).date()
     results = [*_whole_run(snapshot, earlier, rulebook), *_idle_limits(rulebook, rules.values(), earlier is not None)]
     cards_by_host = {name: cards_of(name, host) for name, host in snapshot.hosts.items()}
@@ -63,7 +63,7 @@ def _waived(findings: list[Result], rules: HostRules, cards: list[Card], today: 
     return [apply_waivers(finding, rules.waivers, by_name, today) for finding in findings]
 
 
-def _baseline_hosts(snapshot: Snapshot, baseline: Snapshot) -> dict[str, Host]:
+def baseline_hosts(snapshot: Snapshot, baseline: Snapshot) -> dict[str, Host]:
     """Pasted output and most copied trees name no host, so they are held against the other side's only one."""
     if len(snapshot.hosts) == len(baseline.hosts) == 1 and NAMELESS_HOST in (*snapshot.hosts, *baseline.hosts):
         return dict(zip(snapshot.hosts, baseline.hosts.values(), strict=True))

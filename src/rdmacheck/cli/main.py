@@ -14,6 +14,7 @@ from rdmacheck.support.text import printable
 _JOBS = {
     "Read counters, and send nothing": {
         "audit": "Say which ports are bad or got worse, and which hosts to drain.",
+        "counters": "Show any counter on all hosts: values, growth, or live rates.",
         "snapshot": "Save the hosts' counters, for a later audit.",
     },
     "Test with known traffic": {

@@ -21,6 +21,8 @@ from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction, Reply, Req
 from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
 from rdmacheck.errors import InputError, RdmacheckError
 
+#: An agent listens on the address that ssh came in on, which sudo would hide from it.
+_SUDO = 'sudo -n env SSH_CONNECTION="$SSH_CONNECTION" '
 _CLOSE_SECONDS = 30
 _FILES_PER_CONNECTION = 3
 _SPARE_FILES = 64
@@ -40,7 +42,7 @@ class ClusterShellFleet(Fleet):
         fanout = target.forks or DEFAULT_FORKS
         _allow_connections(len(self.hosts) if keep_open else min(fanout, len(self.hosts)))
         python = shlex.quote(self._variables.get(PYTHON) or "python3")
-        remote_command = f"{'sudo -n ' if target.sudo else ''}{python} {PYTHON_ARGUMENTS}"
+        remote_command = f"{_SUDO if target.sudo else ''}{python} {PYTHON_ARGUMENTS}"
         command_for = functools.partial(ssh_command, remote_command=remote_command, config=target.ssh_config)
         self._loop = _Loop(lambda task: Connections(task, command_for, fanout, keep_open))
 

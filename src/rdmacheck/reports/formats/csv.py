@@ -17,11 +17,11 @@ def write(report: Report) -> str:
         fields = result.details | result.to_json() | {"message": result.message + result.emulation_note}
         rows = [fields | counter._asdict() for fact in result.facts for counter in fact.growth()]
         for row in rows or [fields]:
-            writer.writerow(_cell(row.get(column)) for column in _COLUMNS)
+            writer.writerow(cell(row.get(column)) for column in _COLUMNS)
     return output.getvalue()
 
 
-def _cell(value: object) -> str:
+def cell(value: object) -> str:
     text = "" if value is None else printable(value)
     # A spreadsheet would run it as a formula.
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

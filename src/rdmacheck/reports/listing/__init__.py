@@ -1,0 +1,1 @@
+"""A listing of counters, for people and for programs."""
