@@ -40,7 +40,7 @@ _DIRECTIONS = {"rx": (1, _META_IIF), "tx": (3, _META_OIF)}
 _LAST_PRIORITY = 2**31 - 2
 
 _CAUSES = {
-    errno.EPERM: "it needs CAP_NET_ADMIN: run as root (become: true)",
+    errno.EPERM: "it needs CAP_NET_ADMIN: run as root (become: true, or --sudo)",
     errno.EPROTONOSUPPORT: "this kernel has no nftables (nfnetlink, nf_tables)",
     **dict.fromkeys(
         (errno.EOPNOTSUPP, errno.EINVAL, errno.ENOENT, errno.EAFNOSUPPORT),

@@ -137,7 +137,8 @@ def _session(device: str, port: int) -> Iterator[RdmaNetlink]:
 def _explained(error: NetlinkError, label: str) -> OptionalCounterError:
     if error.errno in (errno.EPERM, errno.EACCES):
         return OptionalCounterError(
-            "no_permission", f"no permission for the counters of {label}: it takes CAP_NET_ADMIN (become: true)"
+            "no_permission",
+            f"no permission for the counters of {label}: it takes CAP_NET_ADMIN (become: true, or --sudo)",
         )
     if error.errno == errno.EOPNOTSUPP:
         return OptionalCounterError("unsupported", f"the driver of {label} does not support switching its counters")

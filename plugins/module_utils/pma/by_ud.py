@@ -124,7 +124,7 @@ class UdRoute(WireRoute):
         except VerbsError as error:
             if error.errno == errno.EPERM:
                 raise RouteUnavailableError(
-                    "the ud route needs CAP_NET_RAW for the management Q_Key: run it as root (become: true)"
+                    "the ud route needs CAP_NET_RAW for the management Q_Key: run it as root (become: true, or --sudo)"
                 ) from None
             raise RouteUnavailableError(f"{self._device_name} gives no UD queue pair: {describe(error)}") from None
 

@@ -204,7 +204,7 @@ class Snapshot(Struct, kw_only=True):
     time: Time | None = None
     #: Every group of the inventory. None where there was no inventory.
     groups: list[str] | None = None
-    #: Ansible's `--limit`, if it kept hosts out.
+    #: Ansible's `--limit`, or the hosts that were named: others may have been kept out.
     limit: str | None = None
     hosts: dict[str, Host]
 

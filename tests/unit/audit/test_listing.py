@@ -147,7 +147,7 @@ def test_equal_hosts_and_ports_share_a_line():
 def test_hosts_that_grew_alike_share_a_line_whatever_they_hold():
     before = fleet(a1=host(card(port_xmit_data=0)), a2=host(card(port_xmit_data=5)))
     now = fleet(**{f"a{n}": host(card(port_xmit_data=9 * 10**11 + more), hours=1) for n, more in ((1, 0), (2, 5))})
-    expected = "tx_bytes a[1-2] mlx5_0/1 various 3,600,000,000,000 1 GB bytes"
+    expected = "tx_bytes a[1-2] mlx5_0/1 various 3,600,000,000,000 1 G bytes"
     assert lines(list_counters(now, before, ["tx_bytes"]))[1] == expected
 
 

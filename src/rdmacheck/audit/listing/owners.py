@@ -31,7 +31,8 @@ class Owners:
     def of_port(self, port: AuditedPort) -> list[Owner]:
         """The port itself, and then its interfaces."""
         earlier = self._earlier.ports.get(port.id.port) if self._earlier else None
-        own = replace(self._device, place=port.id.place, now=port.counters, before=earlier and earlier.counters)
+        before = earlier.counters if earlier else None
+        own = replace(self._device, place=port.id.place, now=port.counters, before=before)
         owners = [own]
         for name, interface in port.interfaces.items():
             old = earlier.interfaces.get(name) if earlier else None

@@ -83,8 +83,8 @@ class _Loop(EventHandler):  # type: ignore[misc]
 
     def __init__(self, make_connections: Callable[[Any], Connections]) -> None:
         self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._task = Task(self._thread)
-        self._port = self._task.port(self)
+        self._shell = Task(self._thread)
+        self._port = self._shell.port(self)
         self._make_connections = make_connections
         self._replies: queue.SimpleQueue[Reply | RdmacheckError] = queue.SimpleQueue()
         self._crash: RdmacheckError | None = None
@@ -109,10 +109,10 @@ class _Loop(EventHandler):  # type: ignore[misc]
 
     def _serve(self) -> None:
         try:
-            self._connections = self._make_connections(self._task)
-            self._task.set_default("stdout_msgtree", False)
-            self._task.set_default("stderr_msgtree", False)
-            self._task.resume()
+            self._connections = self._make_connections(self._shell)
+            self._shell.set_default("stdout_msgtree", False)
+            self._shell.set_default("stderr_msgtree", False)
+            self._shell.resume()
         except Exception as error:  # Whatever it is, the caller must not wait for replies that will never come.
             self._crash = RdmacheckError(f"cannot run ssh: {error!r}")
             self._replies.put(self._crash)
@@ -120,6 +120,6 @@ class _Loop(EventHandler):  # type: ignore[misc]
     def ev_msg(self, port: Any, msg: list[Call] | None) -> None:
         if msg is None:
             self._connections.close()
-            self._task.abort(kill=True)
+            self._shell.abort(kill=True)
         else:
             self._connections.begin(msg)

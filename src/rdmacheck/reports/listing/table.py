@@ -120,7 +120,7 @@ def _rates(least: float, most: float, unit: str | None) -> str:
 def _rate(rate: float, unit: str | None) -> str:
     for prefix, size in _BYTE_PREFIXES if unit == "bytes" else ():
         if rate >= size:
-            return f"{amount(rate / size)} {prefix}B"
+            return f"{amount(rate / size)} {prefix}"
     return amount(rate)
 
 
