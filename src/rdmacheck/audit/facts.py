@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import field
 
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.results.facts import PortRead
 from rdmacheck.results.folding import Foldable, where
 from rdmacheck.results.result import CounterGrowth
 
@@ -19,7 +20,7 @@ class OneCounter(Fact, frozen=True, kw_only=True):
     source: str | None = None
     value: int | None = None
 
-    def topic(self, result: Result) -> Hashable:
+    def topic(self, result: Result) -> str:
         return self.counter
 
 
@@ -41,18 +42,18 @@ class Named(Fact, frozen=True):
     name: str
     group: str | None = None
 
-    def topic(self, result: Result) -> Hashable:
-        return self
+    def topic(self, result: Result) -> str:
+        return f"{self.rule} {self.name} in {self.group}"
 
 
 class OnInterface(Fact, frozen=True):
     interface: str
 
-    def topic(self, result: Result) -> Hashable:
-        return self
+    def topic(self, result: Result) -> str:
+        return f"on {self.interface}"
 
 
-class Traffic(Fact, frozen=True):
+class Traffic(PortRead, frozen=True):
     tx_bytes: int | None
     rx_bytes: int | None
     tx_packets: int | None
@@ -67,6 +68,10 @@ class Traffic(Fact, frozen=True):
             CounterGrowth("tx_bytes", self.tx_bytes, self.since_baseline["tx_bytes"]),
             CounterGrowth("rx_bytes", self.rx_bytes, self.since_baseline["rx_bytes"]),
         ]
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.since_baseline is not None
 
 
 class Remark(Foldable, frozen=True):

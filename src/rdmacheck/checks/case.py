@@ -125,8 +125,9 @@ class Case:
         message = ": ".join(filter(None, (title, conclusion.text)))
         place = None if port is None else port.place
         facts = conclusion.facts
-        if job:
-            facts = (*facts, Exercised(frozenset(end.place for end in involved), is_loopback=len(set(ends)) == 1))
+        if job or conclusion.verdict.is_problem:
+            is_loopback = job is not None and len(set(ends)) == 1
+            facts = (*facts, Exercised(frozenset(end.place for end in involved), is_loopback))
         result = Result(check, conclusion.verdict, message, place, cause, self.emulated(involved), facts)
         is_conclusive = conclusion.culprit is not None
         return Observation(result, tuple(ends), job, is_conclusive, conclusion.toward, doubt=conclusion.doubt)

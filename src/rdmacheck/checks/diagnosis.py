@@ -162,7 +162,7 @@ def _standing_for(found: list[Observation], lead: Result, sentences: list[str]) 
     results = worst_first(each.result for each in found)
     symptoms = [Symptom(each.check, each.verdict, each.cause, each.message) for each in results[:_MOST_SYMPTOMS]]
     facts = [*lead.facts, Symptoms(sorted({each.check for each in results}), len(results), symptoms)]
-    facts.append(FailedTests(frozenset(each.result.test for each in found if each.job and not each.is_retest)))
+    facts.append(_failed_tests([each for each in found if not each.is_retest]))
     if lost := sum(map(lost_packets, results)):
         facts.append(Loss(lost))
     if len(results) > 1:
@@ -170,3 +170,8 @@ def _standing_for(found: list[Observation], lead: Result, sentences: list[str]) 
     if other_causes := {each.result.cause for each in found if each.conclusive} - {lead.cause, Cause.UNDETERMINED}:
         sentences.append(wording.also_shows(other_causes))
     return replace(lead, message=wording.followed_by(lead.message, sentences), facts=tuple(facts))
+
+
+def _failed_tests(found: list[Observation]) -> FailedTests:
+    pairs = dict.fromkeys((each.ends[0].place, each.ends[1].place) for each in found if len(each.ends) == 2)
+    return FailedTests(frozenset(each.result.test for each in found if each.job), tuple(pairs))

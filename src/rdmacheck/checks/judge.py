@@ -5,8 +5,10 @@ from typing import Any
 
 from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.diagnosis import diagnose
+from rdmacheck.checks.focus import check_focus
 from rdmacheck.checks.health import check_health
 from rdmacheck.checks.scenario import Scenario, scenario_of, scenario_of_check, scenarios
+from rdmacheck.checks.soak import with_other_rounds
 from rdmacheck.checks.unfinished import Unfinished, check_omission
 from rdmacheck.evidence.run import Run
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
@@ -29,6 +31,9 @@ def judge(run: Run) -> Judgement:
     case = Case(run)
     observations = observe(case)
     results = diagnose(case, observations)
+    results += check_focus(run, results)
+    if run.soak:
+        results = with_other_rounds(results, run.soak)
     if run.finished is None:
         results.insert(0, _unknown("The run was interrupted; these are the results so far."))
     elif not any(map(_says_something, results)):

@@ -38,8 +38,8 @@ class Omitted(Foldable, frozen=True):
     def likeness(self, result: Result) -> Hashable:
         return self.reason
 
-    def topic(self, result: Result) -> Hashable:
-        return self.reason, frozenset(self.hosts)
+    def topic(self, result: Result) -> str:
+        return f"{sorted(self.hosts)}: {self.reason}"
 
     def summarise(self, group: list[Result]) -> str:
         places = [place for each in group for place in each.require(Omitted).places]

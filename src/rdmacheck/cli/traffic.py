@@ -1,7 +1,5 @@
 """`rdmacheck traffic`: one workload between two hosts, accounted for."""
 
-import dataclasses
-import re
 from pathlib import Path
 
 import click
@@ -14,12 +12,7 @@ from rdmacheck.engine import Target
 from rdmacheck.errors import InputError
 from rdmacheck.plan import parse_plan
 from rdmacheck.plan.workload import Workload, oversize_datagram
-from rdmacheck.validation.play import gather
-
-
-def _only(host: str) -> str:
-    """A pattern for just this host. Ansible would read a plain name as a group or a wildcard."""
-    return "~" + "".join(re.escape(c) if c.isalnum() or c in "-._" else f"\\U{ord(c):08x}" for c in host) + "$"
+from rdmacheck.validation.narrowing.scope import Scope
 
 
 @click.command()
@@ -42,13 +35,7 @@ def traffic(
     planned = {**workload.model_dump(exclude_none=True), "from": source, "to": destination}
     plan = parse_plan({"workloads": [planned], "multicast": [], "pma": False, "nftables": nftables})
     # With --limit, the other hosts in it serve as good ports for a retest.
-    limit = target.limit or f"{_only(source)},{_only(destination)}"
-    try:
-        run = gather(dataclasses.replace(target, limit=limit), plan, on_event=PlayProgress())
-    except InputError as error:
-        if unknown := next((host for host in (source, destination) if _only(host) in str(error)), None):
-            raise InputError(f"'{unknown}' is not in the {'node set' if target.nodes else 'inventory'}") from None
-        raise
+    run = Scope(target, plan, () if target.limit else (source, destination)).gather(on_event=PlayProgress())
     mtus = [port.active_mtu for host in (source, destination) for port in run.hosts[host].ports if not port.error]
     if not run.jobs and mtus and workload.transport == "ud" and workload.message_bytes > min(mtus):
         raise InputError(oversize_datagram(workload.message_bytes, min(mtus)))

@@ -15,6 +15,7 @@ from rdmacheck.counters.readings import Folder
 from rdmacheck.evidence.kinds import job_types
 from rdmacheck.evidence.silence import cause_of_silence
 from rdmacheck.evidence.snapshot import Bond
+from rdmacheck.evidence.soak import Soak
 from rdmacheck.results import Cause
 
 RUN_FORMAT = 1
@@ -262,6 +263,7 @@ class Run(Struct, Generic[AnyJob], kw_only=True):
     hosts: dict[str, HostEvidence]
     jobs: list[AnyJob] = []
     omissions: list[Omission] = []
+    soak: Soak | None = None
 
     @property
     def demands(self) -> Demands:

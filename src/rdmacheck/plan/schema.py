@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from rdmacheck.errors import InputError
+from rdmacheck.plan.focus import Focus
 from rdmacheck.plan.paths import PathsKey
 from rdmacheck.plan.workload import Size, Workload
 from rdmacheck.support import hostlist
@@ -110,6 +111,7 @@ class Plan(InputModel):
     pma: bool = Field(True, description="Ask each port's PMA over the wire.")
     pma_route: Annotated[Literal["auto", "ud", "umad"], AnyCase] = "auto"
     paths: PathsKey = Field(None, description="Probe the fabric. Default: with the default workloads and topology.")
+    focus: Focus | None = Field(None, description="Test only these places. `--retest` and `--peers` write it.")
     floors: Floors = Floors()
     accounting: Annotated[Literal["auto", "exact", "bounded"], AnyCase] = Field(
         "auto", description="`auto` is exact on quiet Soft-RoCE and emulated ports, and bounded on the rest."

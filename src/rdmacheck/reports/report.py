@@ -142,7 +142,8 @@ class Report:
         profiles = {profile for result in self.results for profile in result.profiles}
         if self.run:
             profiles.update(port.emulated for host in self.run.hosts.values() for port in host.ports if port.emulated)
-        return [*_emulation_notes(sorted(profiles)), *self.remarks]
+        soak = [self.run.soak.summary] if self.run and self.run.soak else []
+        return [*_emulation_notes(sorted(profiles)), *soak, *self.remarks]
 
 
 def _emulation_notes(profiles: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """The facts that any check may give, and that reports know."""
 
 import math
-from collections.abc import Hashable
 from typing import Any
 
 from msgspec import Struct, field
@@ -25,9 +24,6 @@ class Between(Fact, frozen=True):
     def hosts(self) -> frozenset[str]:
         return frozenset((self.source, self.destination))
 
-    def topic(self, result: Result) -> Hashable:
-        return self.hosts if result.place is None else None
-
     def suspects(self) -> list[str]:
         return sorted(self.hosts)
 
@@ -38,17 +34,57 @@ class Exercised(Fact, frozen=True):
     ports: frozenset[HostPlace]
     is_loopback: bool = False
 
+    def topic(self, result: Result) -> str | None:
+        is_of_several = result.place is None and len(self.ports) > 1
+        return str(sorted(map(str, self.ports))) if is_of_several else None
+
     def to_json(self) -> dict[str, Any]:
         return {}
 
 
 class FailedTests(Fact, frozen=True):
-    """The `test` of each planned job that a finding stands for."""
+    """The planned jobs that a finding stands for."""
 
-    tests: frozenset[tuple[str, ...]]
+    #: The `test` of each.
+    tests: frozenset[tuple[str, ...]] = frozenset()
+    #: The ends of those that have two.
+    pairs: tuple[tuple[HostPlace, HostPlace], ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {}
+
+
+class PortRead(Fact, frozen=True):
+    """An audit gives one of these for each port that it reads."""
+
+    @property
+    def has_baseline(self) -> bool:
+        raise NotImplementedError
+
+
+class Kept(Fact, frozen=True):
+    """Stands for the facts of a finding that was stored without its evidence."""
+
+    fields: dict[str, Any]
+    names: list[str]
+
+    def to_json(self) -> dict[str, Any]:
+        return self.fields
+
+    def suspects(self) -> list[str]:
+        return self.names
+
+
+class Topic(Fact, frozen=True):
+    """Stands for the `topic` of one of those."""
+
+    text: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {}
+
+    def topic(self, result: Result) -> str:
+        return self.text
 
 
 def pairs_covered(results: list[Result]) -> str:

@@ -1,6 +1,6 @@
 """One conclusion, and how many add up to one verdict."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,7 +31,7 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
         """What tells this test from others of the same check and place."""
         return None
 
-    def topic(self, result: "Result") -> Hashable:
+    def topic(self, result: "Result") -> str | None:
         """What tells this finding from others of the same place and cause. It holds no figure that varies."""
         return None
 
@@ -105,7 +105,7 @@ class Result:
         return details
 
     @property
-    def topics(self) -> frozenset[Hashable]:
+    def topics(self) -> frozenset[str]:
         return frozenset(filter(None, (fact.topic(self) for fact in self.facts)))
 
     @property

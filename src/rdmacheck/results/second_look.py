@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from rdmacheck.results.cause import Cause
-from rdmacheck.results.facts import Between, Exercised, FailedTests, Probed, Symptoms
+from rdmacheck.results.facts import Between, Exercised, FailedTests, PortRead, Probed, Symptoms
 from rdmacheck.results.place import HostPlace, Place
 from rdmacheck.results.result import Result
 from rdmacheck.results.verdict import Verdict
 
 #: Checks of the run itself. Their findings say that a part of it is missing.
 _OF_THE_RUN = ("run", "audit")
-#: An audit gives these for each port that it reads.
-_OF_EVERY_PORT = ("errors", "traffic")
 #: Only an audit with a baseline can find these.
 _SINCE_A_BASELINE = (Cause.GROWING, Cause.LINK_FLAP, Cause.RATE_FELL, Cause.PCIE_FELL)
 
@@ -39,10 +37,7 @@ class SecondLook:
 
 
 def _is_of_a_validation(finding: Result) -> bool:
-    """A validation's warnings are not diagnosed, so they are known by their check or their cause."""
-    if finding.fact(Symptoms) or finding.fact(Exercised):
-        return True
-    return finding.check in ("accounting", "paths") or finding.cause is Cause.MTU_MISMATCH
+    return bool(finding.fact(Symptoms) or finding.fact(Exercised))
 
 
 def _hosts(result: Result) -> set[str]:
@@ -76,13 +71,14 @@ def _hides(other: Result, finding: Result) -> bool:
 def _passed_again(finding: Result, nearby: list[Result]) -> bool:
     """Traffic passed at the place, and that includes each test that had failed."""
     passes = [each for each in nearby if each.verdict is Verdict.PASS]
-    if finding.check == "link" and finding.host is None:
-        return _carried_traffic(passes) >= finding.require(Exercised).ports
+    ports = (finding.fact(Exercised) or Exercised(frozenset())).ports
+    if finding.host is None and (finding.check == "link" or len(ports) > 2):
+        return _carried_traffic(passes) >= ports
     passed = {each.test for each in passes if _exercises(each, finding)}
     if finding.check == "paths":
         # Only probes are traced, so only they are known to have crossed it.
         return ("paths",) in passed
-    return bool(passed) and passed >= (finding.fact(FailedTests) or FailedTests(frozenset())).tests
+    return bool(passed) and passed >= (finding.fact(FailedTests) or FailedTests()).tests
 
 
 def _carried_traffic(passes: list[Result]) -> set[Place]:
@@ -111,7 +107,7 @@ def _was_probed(finding: Result, probed: Probed) -> bool:
 def _was_read_again(finding: Result, nearby: list[Result]) -> bool:
     """Most of an audit's checks say nothing of a sound port, so it is enough that the port was read."""
     there = [each for each in nearby if finding.place is None or _lies_in(each.place, finding.place)]
-    read = [each for each in there if each.check in _OF_EVERY_PORT]
+    read = list(filter(None, (each.fact(PortRead) for each in there)))
     if finding.check == "baseline" or finding.cause in _SINCE_A_BASELINE:
-        return any(each.details.get("since_baseline") for each in read)
+        return any(each.has_baseline for each in read)
     return bool(read)

@@ -6,7 +6,9 @@ from typing import Any
 from rdmacheck.evidence.ports import SurveyedPort, ports_of
 from rdmacheck.evidence.run import Feature, IpVersion, Job, Omission, Run
 from rdmacheck.plan import Plan
+from rdmacheck.plan.focus import Focus
 from rdmacheck.results import Cause
+from rdmacheck.topology.focus import focused_pairs, named_ports
 from rdmacheck.topology.pairs import pairs_of
 from rdmacheck.topology.rails import rails_of, usable
 
@@ -31,6 +33,15 @@ class Planner:
         self.all_rails = list(filter(None, map(usable, rails_of(ports_of(run).values()))))
         self.rails = self.all_rails if plan.topology == "rails" else self.all_rails[:1]
         self.pairs = [pair for rail in self.rails for pair in pairs_of(plan.topology, rail, plan.sample, plan.seed)]
+        if plan.focus:
+            self._narrow_to(plan.focus)
+
+    def _narrow_to(self, focus: Focus) -> None:
+        """A port that the focus names is tested whichever rail the topology would take."""
+        named, others = named_ports(focus), self.all_rails[len(self.rails) :]
+        self.rails = self.rails + [rail for rail in others if any(port.id in named for port in rail)]
+        self.all_rails = self.rails + [rail for rail in others if rail not in self.rails]
+        self.pairs = [pair for rail in self.rails for pair in focused_pairs(focus, rail)]
 
     def add(self, job: Job) -> None:
         self.jobs.append(job)

@@ -1,7 +1,5 @@
 """The figures behind a result of `paths`."""
 
-from collections.abc import Hashable
-
 from rdmacheck.results import Fact, Result
 
 
@@ -28,8 +26,8 @@ class Candidates(Fact, frozen=True):
 
     candidates: list[str]
 
-    def topic(self, result: Result) -> Hashable:
-        return frozenset(self.candidates)
+    def topic(self, result: Result) -> str:
+        return str(sorted(self.candidates))
 
     def suspects(self) -> list[str]:
         return self.candidates
@@ -39,8 +37,8 @@ class Split(Fact, frozen=True):
     #: The hosts of each side.
     groups: list[list[str]]
 
-    def topic(self, result: Result) -> Hashable:
-        return frozenset(map(frozenset, self.groups))
+    def topic(self, result: Result) -> str:
+        return str(sorted(map(sorted, self.groups)))
 
     def suspects(self) -> list[str]:
         return [host for group in self.groups for host in group]

@@ -57,7 +57,11 @@ def _pairs(planner: Planner, rail: Rail) -> list[PortPair]:
             askers.append(port)
     if len(targets) == 1 and askers:
         return [(askers[0], targets[0])]
-    return pairs_of("ring", targets)
+    pairs = pairs_of("ring", targets)
+    if planner.plan.focus:
+        # Each pair that failed may have failed in this.
+        pairs += [pair for pair in planner.pairs if pair[0] in targets and pair[1] in targets]
+    return pairs
 
 
 SCENARIO = Pma()

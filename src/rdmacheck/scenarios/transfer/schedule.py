@@ -11,7 +11,10 @@ from rdmacheck.topology.pairs import in_rounds
 from rdmacheck.topology.planner import Planner, PortPair, job_settings, largest_mtu, shared_versions, traffic_seconds
 
 _CHECK = "accounting"
-_NO_PEER = "it has no peer in this run, so its network was not tested, only its loopback. Add a host on the same rail"
+_NO_PEER = (
+    "it has no peer in this run, so its network was not tested, only its loopback."
+    " Add a host on the same rail, or let `validate --peers all` choose among those that --limit leaves out"
+)
 
 
 def schedule_transfers(planner: Planner) -> None:
@@ -82,6 +85,9 @@ def _versions(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> li
 
 def _note_untested(planner: Planner) -> None:
     tested = {port for pair in planner.pairs for port in pair}
+    if planner.plan.focus:
+        # Peers are not under test, and the run says so.
+        tested.update(port for rail in planner.rails for port in rail)
     if untested := [port for rail in planner.all_rails for port in rail if port not in tested]:
         planner.skip(_CHECK, untested, f"left out by the topology {planner.plan.topology}")
     for requester, responder in planner.pairs:
