@@ -132,7 +132,7 @@ def test_the_retest_of_a_recorded_fault_repeats_every_check_that_failed(path):
     if not failures:
         return
     sound = {name: host.ports for name, host in run.hosts.items() if name in sound_hosts(run)}
-    healed = {name: sound.get(name, sound["node1"]) for name in run.hosts}
+    healed = {name: sound.get(name) or next(iter(sound.values())) for name in run.hosts}
     scope = scope_of_retest(TARGET, failures)
     assert {each.host for each in results if each.verdict.is_bad} - {None} <= set(scope.hosts)
     assert [verdict for verdict, _ in scope_results(scheduled(scope, healed))] == ["skip"]
