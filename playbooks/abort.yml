@@ -1,7 +1,7 @@
 ---
 # Without this, the agents of an interrupted run go on until their deadline.
 - name: Stop the agents of the interrupted run in rdmacheck_validate_folder
-  hosts: all
+  hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
   tasks:
     - name: Stop the agents and keep their evidence

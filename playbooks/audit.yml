@@ -1,6 +1,6 @@
 ---
 - name: Audit the RDMA devices
-  hosts: all
+  hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
   tasks:
     - name: Audit
@@ -8,9 +8,3 @@
         name: rdmacheck.fabric.audit
         # The role's tasks check their own options. Checking them here too would be a second task for every host.
         rolespec_validate: false
-
-    - name: Show the findings # noqa: run-once[task]
-      ansible.builtin.debug:
-        msg: "{{ rdmacheck_audit.findings + [rdmacheck_audit.msg] }}"
-      when: rdmacheck_audit.findings is defined
-      run_once: true

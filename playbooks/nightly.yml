@@ -1,6 +1,6 @@
 ---
 - name: Audit and validate the RDMA fabric, and keep the run
-  hosts: all
+  hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
   tasks:
     - name: Run the night
@@ -8,9 +8,3 @@
         name: rdmacheck.fabric.nightly
         # The role's tasks check their own options.
         rolespec_validate: false
-
-    - name: Show the results # noqa: run-once[task]
-      ansible.builtin.debug:
-        msg: "{{ rdmacheck_nightly.findings + [rdmacheck_nightly.msg] }}"
-      when: rdmacheck_nightly.findings is defined
-      run_once: true

@@ -1,7 +1,7 @@
 ---
 # The host variable rdmacheck_profile chooses the role: `kernel` is the real rxe driver, and any other is emulated.
 - name: Give each host the RDMA device that its profile names
-  hosts: all
+  hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
   become: true
   vars:

@@ -1,7 +1,7 @@
 ---
 # The host variable rdmacheck_profile chooses the role: `kernel` is the real rxe driver, and any other is emulated.
 - name: Take away the RDMA device that provisioning gave each host
-  hosts: all
+  hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
   become: true
   vars:

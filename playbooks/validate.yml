@@ -1,6 +1,6 @@
 ---
 - name: Validate the RDMA fabric
-  hosts: all
+  hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
   tasks:
     - name: Validate
@@ -8,9 +8,3 @@
         name: rdmacheck.fabric.validate
         # The role's tasks check their own options. Checking them here too would be one more task for every host.
         rolespec_validate: false
-
-    - name: Show the results # noqa: run-once[task]
-      ansible.builtin.debug:
-        msg: "{{ rdmacheck_validation.findings + [rdmacheck_validation.msg] }}"
-      when: rdmacheck_validation.findings is defined
-      run_once: true

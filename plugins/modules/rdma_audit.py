@@ -71,6 +71,19 @@ findings:
   type: list
   elements: str
   sample: ["FAIL expect gpu[03-04]: 7 active ports, and the policy expects 8: mlx5_4/1 is DOWN."]
+table:
+  description: The lines of the table that the task shows.
+  returned: when judged
+  type: list
+  elements: str
+faults:
+  description: For each host that failed or could not be checked, a few words on why.
+  returned: when judged
+  type: dict
+fails_play:
+  description: Whether the verdict is fail or unknown and O(strict) is set.
+  returned: when judged
+  type: bool
 failed_hosts:
   description: The hosts with a failure.
   returned: when judged

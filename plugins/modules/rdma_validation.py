@@ -71,6 +71,19 @@ findings:
   returned: from finish
   type: list
   elements: str
+table:
+  description: The lines of the table that the task shows.
+  returned: from finish, unless nothing was sent
+  type: list
+  elements: str
+faults:
+  description: For each host that failed or could not be checked, a few words on why.
+  returned: from finish, unless nothing was sent
+  type: dict
+fails_play:
+  description: Whether the verdict is fail or unknown and O(strict) is set.
+  returned: from finish, unless nothing was sent
+  type: bool
 failed_hosts:
   description: The hosts that a failing result names.
   returned: from finish, unless nothing was sent

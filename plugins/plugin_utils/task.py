@@ -8,9 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible import constants
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
+
+
+def show(lines: list[str]) -> dict[str, Any]:
+    """Print lines as they are. Returns what to add to the task's result."""
+    if constants.DEFAULT_STDOUT_CALLBACK.rpartition(".")[2] != "default":
+        # Loose lines could break another callback's format, so it is asked to show the result.
+        return {"_ansible_verbose_always": True}
+    Display().display("\n".join(lines))
+    return {}
 
 
 class Task(ActionBase):  # type: ignore[misc]
@@ -51,6 +62,18 @@ class Task(ActionBase):  # type: ignore[misc]
         if inventory := self.variables.get("inventory_dir"):
             found.append(Path(str(inventory)))
         return [folder for folder in found if folder.is_dir()]
+
+    @property
+    def is_in_guarded_block(self) -> bool:
+        """Whether a block around the task has a `rescue` or an `always`."""
+        parent = self._task._parent
+        while parent is not None:
+            # A task's copies of its blocks have no tasks, but keep what they were loaded from.
+            source = parent.get_ds()
+            if isinstance(source, Mapping) and (source.get("rescue") or source.get("always")):
+                return True
+            parent = parent._parent
+        return False
 
     def template(self, value: Any) -> Any:
         return value if value is None else self._templar.template(value)

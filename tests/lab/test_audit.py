@@ -104,7 +104,7 @@ def test_the_playbook_applies_group_vars_fails_and_can_be_judged_again(lab, tmp_
     files = f"rdmacheck_audit_snapshot={tmp_path}/s.json.gz rdmacheck_audit_results={tmp_path}/r.json"
     done = ansible_playbook(lab, "rdmacheck.fabric.audit", "-i", groups, "--forks", "1", "--check", "-e", files)
     assert done.returncode == 2, done.stdout + done.stderr
-    assert "FAIL expect node1: 1 active port, and the policy expects 2" in done.stdout
+    assert "FAIL expect node1: 1 active port, and the policy expects 2" in " ".join(done.stdout.split())
     saved = json.loads((tmp_path / "r.json").read_text())
     assert [verdicts(saved)[node] for node in ("node1", "node2", "node3")] == ["fail", "warn", "pass"]
     assert audit_command(tmp_path / "s.json.gz") == (1, saved)
@@ -115,7 +115,7 @@ def test_the_playbook_fails_when_every_host_is_dead_unless_told_not_to(lab):
     lab.fault("host-down", "node1")
     for strict, status in (("true", 2), ("false", 0)):
         done = ansible_playbook(lab, "rdmacheck.fabric.audit", "-l", "node1", "-e", f"rdmacheck_audit_strict={strict}")
-        assert (done.returncode, "UNKNOWN host node1" in done.stdout) == (status, True), done.stdout
+        assert (done.returncode, "UNKNOWN  host  node1" in done.stdout) == (status, True), done.stdout
 
 
 def test_a_flap_that_healed_is_found_and_its_host_is_drained(lab, tmp_path):

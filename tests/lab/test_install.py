@@ -57,7 +57,7 @@ def test_the_demo_and_the_playbook_run_from_an_installation(lab, checkout, pytho
     shutil.rmtree(checkout)
     assert json.loads(run(python.with_name("rdmacheck"), "demo", "--format", "json", cwd=tmp_path))["results"]
     played = run(python, "-m", "ansible", "playbook", "-i", lab.inventory, "rdmacheck.fabric.validate", cwd=tmp_path)
-    assert "PASS multicast" in played
+    assert "PASS  multicast" in played
 
 
 def test_from_a_galaxy_tarball_the_modules_work_and_the_roles_say_what_to_install(lab, checkout, python, tmp_path):

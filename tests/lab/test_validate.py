@@ -68,8 +68,8 @@ def test_the_playbook_passes_with_one_fork_and_its_tasks_do_not_grow_with_the_pl
     whole = ansible_playbook(lab, VALIDATE, "--forks", "1")
     small = ansible_playbook(lab, VALIDATE, "-e", json.dumps({"rdmacheck_plan": SMALL}))
     assert (whole.returncode, small.returncode) == (0, 0), whole.stdout + small.stdout
-    assert "PASS multicast" in whole.stdout
-    assert "PASS multicast" not in small.stdout
+    assert "PASS  multicast" in whole.stdout
+    assert "PASS  multicast" not in small.stdout
     assert whole.stdout.count("TASK [") == small.stdout.count("TASK [")
     assert re.findall(r"changed=(\d+)", whole.stdout) == ["0"] * 4
 
@@ -81,6 +81,7 @@ def test_the_playbook_fails_when_a_check_fails(lab, tmp_path):
     done = ansible_playbook(lab, VALIDATE, "-e", json.dumps(variables))
     assert done.returncode == 2
     assert "node3 rxe0/1 loses packets" in done.stdout
+    assert re.findall(r"^fatal: \[(\w+)", done.stdout, re.MULTILINE) == ["node3"]
     assert findings(json.loads((tmp_path / "r").read_text())["results"]) == [("fail", "loss", "node3")]
 
 

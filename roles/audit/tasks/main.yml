@@ -22,4 +22,12 @@
     judge: "{{ rdmacheck_audit_judge }}"
     strict: "{{ rdmacheck_audit_strict }}"
   register: rdmacheck_audit
+  failed_when: rdmacheck_audit is failed and rdmacheck_audit.verdict is undefined
   run_once: true
+
+- name: Act on the verdict
+  ansible.builtin.import_role:
+    name: rdmacheck.fabric.verdict
+    rolespec_validate: false
+  vars:
+    rdmacheck_verdict_of: "{{ rdmacheck_audit }}"

@@ -26,4 +26,12 @@
         accept: "{{ rdmacheck_nightly_accept or [] }}"
         strict: "{{ rdmacheck_nightly_strict }}"
       register: rdmacheck_nightly
+      failed_when: rdmacheck_nightly is failed and rdmacheck_nightly.verdict is undefined
       run_once: true
+
+- name: Act on the verdict
+  ansible.builtin.import_role:
+    name: rdmacheck.fabric.verdict
+    rolespec_validate: false
+  vars:
+    rdmacheck_verdict_of: "{{ rdmacheck_nightly }}"

@@ -29,5 +29,13 @@
     results: "{{ rdmacheck_validate_results }}"
     strict: "{{ rdmacheck_validate_strict }}"
   register: rdmacheck_validation
+  failed_when: rdmacheck_validation is failed and rdmacheck_validation.verdict is undefined
   run_once: true
   when: rdmacheck_validate_judge | bool
+
+- name: Act on the verdict
+  ansible.builtin.import_role:
+    name: rdmacheck.fabric.verdict
+    rolespec_validate: false
+  vars:
+    rdmacheck_verdict_of: "{{ rdmacheck_validation }}"

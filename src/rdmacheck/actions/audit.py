@@ -15,9 +15,8 @@ from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
 from rdmacheck.engine.bundle import prepare
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
-from rdmacheck.reports.lines import result_lines
+from rdmacheck.reports.report import Report
 from rdmacheck.results import Result
-from rdmacheck.results.folding import fold
 from rdmacheck.support.files import is_same_file, write_json
 from rdmacheck.support.search import find_input, locate
 
@@ -89,6 +88,6 @@ def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any], folders: S
                 save_snapshot(snapshot, Path(options["snapshot"]))
             return {"changed": False}
         results = _judge(snapshot, options, folders)
-        return judged("audit", results, result_lines(fold(results)), options)
+        return judged("audit", Report({"audit": results}, snapshot.time, snapshot=snapshot), options)
     except RdmacheckError as error:
         return failure(error)

@@ -13,7 +13,6 @@ from rdmacheck.nightly.archive import Archive, Night
 from rdmacheck.nightly.keeping import advance_baseline, start_night, write_reports
 from rdmacheck.nightly.lock import Lock
 from rdmacheck.reports.formats import FORMATS
-from rdmacheck.reports.lines import result_lines
 from rdmacheck.support.search import find_input
 from rdmacheck.validation.session import Session
 
@@ -69,6 +68,6 @@ def _finish(archive: Archive, night: Night, lock: Lock, options: dict[str, Any])
     archive.point_at(night)
     pruned = archive.prune(options["keep"])
     page = night.path / FORMATS["html"].night_file
-    outcome = judged("night", report.results, [*result_lines(report.folded), *report.notes], options)
-    outcome["msg"] += f" Its report is {page}"
+    outcome = judged("night", report, options, f"Its report is {page}")
+    outcome["findings"] += report.notes
     return {**outcome, "folder": str(night.path), "report": str(page), "pruned": pruned}

@@ -6,17 +6,15 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task
+from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task, show
 from rdmacheck.actions.outcome import failure, judged
-from rdmacheck.checks.judge import judge
 from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
 from rdmacheck.engine.bundle import prepare
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.store import save_run
 from rdmacheck.plan import Plan, load_plan, parse_plan
 from rdmacheck.reports.dry_run import describe_schedule
-from rdmacheck.reports.lines import result_lines
-from rdmacheck.results.folding import fold
+from rdmacheck.reports.report import Report
 from rdmacheck.support.owner import owner_of
 from rdmacheck.support.search import find_input
 from rdmacheck.validation.agents import CONTROL, START
@@ -77,14 +75,18 @@ def _begin(task_vars: dict[str, Any], options: dict[str, Any], folders: list[Pat
 def _finish_dry_run(session: Session) -> dict[str, Any]:
     findings = describe_schedule(session.finish())
     session.discard()
-    return {"changed": False, "msg": "Nothing was sent.", "findings": findings}
+    return {
+        "changed": False,
+        "msg": "Nothing was sent.",
+        "findings": findings,
+        **show([*findings, "Nothing was sent."]),
+    }
 
 
 def _finish(session: Session, options: dict[str, Any]) -> dict[str, Any]:
     run = session.finish()
     if options["save"]:
         save_run(run, Path(options["save"]))
-    results = judge(run).results
-    outcome = judged("validation", results, result_lines(fold(results)), options)
+    outcome = judged("validation", Report.of_run(run), options)
     session.discard()
     return outcome

@@ -15,7 +15,6 @@ _SYMPTOMS: dict[Cause | None, str] = {
     Cause.COUNTER_SKEW: "miscounts",
 }
 ADVICE: dict[Cause | None, str] = {
-    Cause.HOST_DOWN: "Check that it is up, and that ssh logs in to it with no prompt.",
     Cause.LOSS: "Check its cable and switch port, and flow control.",
     Cause.COUNTER_SKEW: "Do not trust this port's counters; suspect its driver or firmware.",
     Cause.MULTICAST_DROP: "Check IGMP and MLD snooping on its switch, and its firewall.",

@@ -10,11 +10,11 @@ from rich.live import Live
 from rich.text import Text
 
 from rdmacheck.audit.listing import Listing
-from rdmacheck.reports.formats.table import screen_width
 from rdmacheck.reports.listing.data import as_csv, as_json
 from rdmacheck.reports.listing.notices import notices
 from rdmacheck.reports.listing.table import as_table
 from rdmacheck.support.files import write_atomically
+from rdmacheck.support.terminal import screen_width
 from rdmacheck.support.text import printable
 
 FORMATS = ("table", "csv", "json")

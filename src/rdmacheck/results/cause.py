@@ -73,7 +73,7 @@ class Cause(Ranked):
     UNDETERMINED = (
         "undetermined",
         "Something failed or could not be checked, and the evidence fits no other cause.",
-        "Read the finding's message, and its symptoms in `--format json`. For a refused key or login, try ssh by hand.",
+        "See each failed test with --verbose. For a refused key or login, try ssh by hand.",
     )
     # What an audit finds in counters and links.
     SATURATED = (

@@ -1,8 +1,5 @@
 """A table for people: the findings, then what passed and what was left out, and last the verdict."""
 
-import os
-import shutil
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +12,7 @@ from rdmacheck.reports.plain_words import explanations, seen_and_advice, sentenc
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result, Verdict
 from rdmacheck.results.facts import Symptoms, symptoms_of
+from rdmacheck.support.terminal import page_width, screen_width
 from rdmacheck.support.text import counted, printable
 
 _STYLES = {
@@ -24,8 +22,6 @@ _STYLES = {
     Verdict.PASS: "green",
     Verdict.SKIP: "dim",
 }
-#: Columns, where there is no terminal to ask.
-_PAGE_WIDTH = 100
 #: With less room than this beside the verdict and the check, a message goes beneath them.
 _NARROWEST = 40
 #: Rows for the passes of one check, and for its skips.
@@ -33,7 +29,7 @@ _MOST_ROWS = 3
 
 
 def write(report: Report) -> str:
-    return "".join(f"{line.plain}\n" for line in _lines(report, _width_without_terminal()))
+    return "\n".join(plain_lines(report, page_width())) + "\n"
 
 
 def show(report: Report) -> None:
@@ -42,22 +38,8 @@ def show(report: Report) -> None:
     console.print(Text("\n").join(_lines(report, screen_width())), soft_wrap=True)
 
 
-def plain_lines(report: Report) -> list[str]:
-    """What `show` would print, with no colour."""
-    return [line.plain for line in _lines(report, screen_width())]
-
-
-def screen_width() -> int:
-    if sys.stdout.isatty():
-        return shutil.get_terminal_size((_PAGE_WIDTH, 0)).columns
-    return _width_without_terminal()
-
-
-def _width_without_terminal() -> int:
-    try:
-        return max(int(os.environ["COLUMNS"]), 0) or _PAGE_WIDTH
-    except (KeyError, ValueError):
-        return _PAGE_WIDTH
+def plain_lines(report: Report, width: int) -> list[str]:
+    return [line.plain for line in _lines(report, width)]
 
 
 @dataclass(frozen=True)
@@ -124,6 +106,8 @@ def _paragraphs(result: Result, *, verbose: bool) -> list[tuple[str, Text]]:
     if result.place:
         text.highlight_words([printable(result.place)], "bold")
     paragraphs = [("", text)]
+    if not advice and result.cause:
+        advice = result.cause.advice
     if advice:
         paragraphs.append(("Try: ", Text(advice)))
     if verbose:

@@ -1,0 +1,2 @@
+---
+rdmacheck_verdict_of: {}
