@@ -20,7 +20,7 @@ SSH = """\
 while [ "$1" != -- ]; do shift; done
 echo "$2" >> "$0.logins"
 case $2 in
-    refused) echo "ssh: connect to host $2 port 22: Connection refused" >&2; exit 255;;
+    refused*) echo "ssh: connect to host $2 port 22: Connection refused" >&2; exit 255;;
     stuck) tail -f "$0" > /dev/null & wait;;
     flaky) [ -e "$0.up" ] || exit 255;;
     chatty) echo Welcome; printf 'no newline';;
@@ -101,7 +101,8 @@ def test_a_host_that_cannot_run_the_code_says_why_and_is_not_called_down(program
 @pytest.mark.parametrize("command", ["audit", "counters", "validate --dry-run"])
 def test_a_node_set_loads_no_ansible(programs, command):
     code = "import sys; sys.modules['ansible'] = None; from rdmacheck.cli.main import main; main()"
-    arguments = [*command.split(), "-w", "refused", "--format", "json"]
+    arguments = [*command.split(), "-w", "refused[1-20]", "--format", "json"]
     done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
     assert (done.returncode, json.loads(done.stdout)["format"]) == (3, 1)
     assert "Connection refused" in done.stdout
+    assert "Broken pipe" not in done.stderr

@@ -1,8 +1,10 @@
 """The ssh that reaches one node: its command line, its process, and what its complaints mean."""
 
 import contextlib
+import logging
 import os
 import signal
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,6 +23,7 @@ _OPTIONS = (
     "ClearAllForwardings=yes",
     "LogLevel=ERROR",
 )
+_EXIT_SECONDS = 1
 _SSH_FAILED = 255
 _NOT_FOUND = 127
 #: By what ssh prints. The first that matches applies.
@@ -30,10 +33,12 @@ _KEY_PROBLEMS = {
     "Host key verification failed": "its host key is not known; connect once with ssh to check the key and add it",
 }
 
+# It would print a warning for each ssh that ends before it has read its script. The reply says why it ended.
+logging.getLogger("ClusterShell").addHandler(logging.NullHandler())
+
 
 def ssh_command(host: str, remote_command: str, config: Path | None) -> list[str]:
-    # With no terminal, not even the ssh to a jump host can prompt, and Ctrl-C reaches only rdmacheck.
-    command = ["setsid", "ssh", *(f"-o{option}" for option in _OPTIONS)]
+    command = ["ssh", *(f"-o{option}" for option in _OPTIONS)]
     if config:
         command += ["-F", str(config)]
     return [*command, "--", host, remote_command]
@@ -56,12 +61,33 @@ class _SshClient(ExecClient):  # type: ignore[misc]
     def _build_cmd(self) -> tuple[list[str], None]:
         return self.command, None
 
+    def _exec_nonblock(self, commandlist: list[str], shell: bool = False, env: None = None) -> subprocess.Popen[bytes]:
+        """With no terminal, not even the ssh to a jump host can prompt, and Ctrl-C reaches only rdmacheck."""
+        (stdin, to_ssh), (from_ssh, stdout), (complaints, stderr) = os.pipe(), os.pipe(), os.pipe()
+        for ours in (to_ssh, from_ssh, complaints):
+            os.set_blocking(ours, False)
+        self.streams.set_writer(self.worker.SNAME_STDIN, to_ssh, retain=False)
+        self.streams.set_reader(self.worker.SNAME_STDOUT, from_ssh)
+        self.streams.set_reader(self.worker.SNAME_STDERR, complaints)
+        try:
+            return subprocess.Popen(commandlist, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True)
+        finally:
+            for theirs in (stdin, stdout, stderr):
+                os.close(theirs)
+
     def _close(self, abort: bool, timeout: bool) -> None:
-        """ClusterShell kills only ssh, which would leave a stuck ProxyCommand running."""
-        if abort and not self.worker.is_logged_in and self.popen.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.popen.pid, signal.SIGKILL)
+        """ClusterShell would kill ssh alone, and leave its control socket or a stuck ProxyCommand behind."""
+        if abort and self.popen.poll() is None:
+            with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                self._end()
         super()._close(abort, timeout)
+
+    def _end(self) -> None:
+        if self.worker.is_logged_in:
+            self.popen.terminate()
+            self.popen.wait(_EXIT_SECONDS)
+        else:
+            os.killpg(self.popen.pid, signal.SIGKILL)
 
 
 class SshWorker(ExecWorker):  # type: ignore[misc]
