@@ -21,7 +21,7 @@ from rdmacheck.support.text import printable
 def report(run: Path, output: Output, history: Path | None) -> None:
     """Judge a saved run again, and show it. The exit status is the run's verdict.
 
-    RUN is a file from `validate --save`, the folder that an interrupted run left, a nightly run's folder, or the
+    RUN is a file that --save wrote, the folder that an interrupted run left, a nightly run's folder, or the
     folder of all nightly runs, which means the newest.
     """
     # Imported here because `rdmacheck --help` loads this module.

@@ -1,5 +1,6 @@
 """`rdmacheck snapshot`, and the collection options that `audit` shares."""
 
+import dataclasses
 import functools
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,25 +21,34 @@ from rdmacheck.support.text import counted, split_at_commas
 _SELECTOR_HELP = "a name pattern, vf, or driver:, pci:, guid: or netdev: with a pattern. Repeatable."
 
 
+def device_options(command: Command) -> Command:
+    """Add the options that say which devices to read and how long to wait, passed on as `collection`."""
+
+    @click.option("--include", multiple=True, metavar="DEVICES", help=f"Read only these: {_SELECTOR_HELP}")
+    @click.option("--exclude", multiple=True, metavar="DEVICES", help="Never read these. As --include.")
+    @click.option(
+        "--timeout", type=float, metavar="SECONDS", help=f"Each host's deadline.  [default: {HOST_SECONDS:g}]"
+    )
+    @functools.wraps(command)
+    def with_devices(include: tuple[str, ...], exclude: tuple[str, ...], timeout: float | None, **rest: Any) -> Any:
+        included, excluded = split_at_commas(",".join(include)), split_at_commas(",".join(exclude))
+        return command(collection=Collection(included, excluded, timeout=timeout), **rest)
+
+    return with_devices
+
+
 def collection_options(command: Command) -> Command:
     """Add the options that say what to read, passed on as `target`, `sysfs_root` and `collection`."""
 
     @target_options(required=False)
     @click.option("--sysfs-root", type=Path, metavar="DIR", help="Read a copied sysfs tree or an unpacked sosreport.")
-    @click.option("--include", multiple=True, metavar="DEVICES", help=f"Read only these: {_SELECTOR_HELP}")
-    @click.option("--exclude", multiple=True, metavar="DEVICES", help="Never read these. As --include.")
+    @device_options
     @click.option("--pause-counters", is_flag=True, help="Also read the interfaces' pause and PFC counters.")
-    @click.option(
-        "--timeout", type=float, metavar="SECONDS", help=f"Each host's deadline.  [default: {HOST_SECONDS:g}]"
-    )
     @functools.wraps(command)
-    def with_collection(
-        include: tuple[str, ...], exclude: tuple[str, ...], pause_counters: bool, timeout: float | None, **rest: Any
-    ) -> Any:
+    def with_collection(collection: Collection, pause_counters: bool, **rest: Any) -> Any:
         if rest["target"] and rest["sysfs_root"]:
             raise click.UsageError("Give either hosts (-i or -w) or --sysfs-root, not both.")
-        included, excluded = split_at_commas(",".join(include)), split_at_commas(",".join(exclude))
-        return command(collection=Collection(included, excluded, pause_counters, timeout), **rest)
+        return command(collection=dataclasses.replace(collection, pause_counters=pause_counters), **rest)
 
     return with_collection
 

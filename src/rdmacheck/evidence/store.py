@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 import msgspec
 
 from rdmacheck.errors import InputError
+from rdmacheck.evidence.job import JOB_FORMAT, JobRecord
 from rdmacheck.evidence.kinds import job_types
 from rdmacheck.evidence.run import RUN_FORMAT, HostEvidence, Omission, Run
 from rdmacheck.results import Cause
 from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
 
 MAX_RUN_BYTES = 1024 * 2**20
+_NEWEST_FORMATS = {"run": RUN_FORMAT, "account": JOB_FORMAT}
 
 Stored = TypeVar("Stored")
 
@@ -53,7 +55,7 @@ class RunFolder:
         return run
 
 
-def save_run(run: Run, path: Path) -> None:
+def save_run(run: Run | JobRecord, path: Path) -> None:
     """A name that ends in `.gz` is compressed."""
     write_json(path, run)
 
@@ -68,13 +70,27 @@ def load_run(path: Path) -> Run:
     return folder.assemble()
 
 
+def load_saved(path: Path) -> Run | JobRecord:
+    """As `load_run`, or else a job that was accounted for."""
+    return load_run(path) if path.is_dir() else _load_any_file(path)
+
+
 def _load_file(path: Path) -> Run:
+    saved = _load_any_file(path)
+    if isinstance(saved, JobRecord):
+        raise InputError(f"{path}: `rdmacheck account` saved this, and a validation's run is needed here")
+    return saved
+
+
+def _load_any_file(path: Path) -> Run | JobRecord:
     text = decode_text(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), path)
     header = _decode(text, _Header, path)
-    if header.kind != "run":
+    if header.kind not in _NEWEST_FORMATS:
         raise InputError(f"{path}: not a saved run; `rdmacheck validate --save FILE` writes one")
-    if header.format > RUN_FORMAT:
+    if header.format > _NEWEST_FORMATS[header.kind]:
         raise InputError(f"{path}: run format {header.format} is newer than this rdmacheck reads; upgrade it")
+    if header.kind == "account":
+        return _decode(text, JobRecord, path)
     run: Run = _decode(text, stored_run_type(), path)
     if problem := _inconsistency(run):
         raise InputError(f"{path}: the run is damaged: {problem}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from rdmacheck.audit import audit, load_policy, load_snapshot
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Run
-from rdmacheck.evidence.store import RunFolder, load_run
+from rdmacheck.evidence.store import RunFolder, load_run, load_saved
 from rdmacheck.nightly.archive import REPORT_FILES, Archive, Manifest, Night
 from rdmacheck.reports.report import Report, parse_time
 from rdmacheck.results import Cause, Result, Verdict
@@ -21,7 +21,7 @@ def is_evidence(saved: Path, path: Path) -> bool:
 
 def is_saved_run(path: Path) -> bool:
     try:
-        load_run(path)
+        load_saved(path)
     except InputError:
         return False
     return True
@@ -36,7 +36,8 @@ def open_report(path: Path) -> Report:
         return open_night(nights[-1])
     if Night(path).exists:
         return open_night(Night(path))
-    return Report.of_run(load_run(path), path)
+    saved = load_saved(path)
+    return Report.of_run(saved, path) if isinstance(saved, Run) else Report.of_job(saved, path)
 
 
 def open_night(night: Night) -> Report:

@@ -16,12 +16,14 @@ from rdmacheck.results.folding import fold
 from rdmacheck.support.text import in_brackets
 
 if TYPE_CHECKING:
+    from rdmacheck.account.judge import JudgedJob
     from rdmacheck.checks.case import Observation
+    from rdmacheck.evidence.job import JobRecord
     from rdmacheck.evidence.run import Run
     from rdmacheck.evidence.snapshot import Snapshot
     from rdmacheck.reports.trend import Trend
 
-Source = Literal["validation", "audit", "provision"]
+Source = Literal["validation", "audit", "account", "provision"]
 _DOWN = (Cause.HOST_DOWN, Cause.LINK_DOWN)
 
 
@@ -42,6 +44,8 @@ class Report:
     remarks: list[str] = field(default_factory=list)
     #: In a table, give every result a row of its own, with its arithmetic.
     verbose: bool = False
+    #: The user's job, where one was accounted for.
+    job: JudgedJob | None = None
 
     @classmethod
     def of_run(cls, run: Run, path: Path | None = None) -> Report:
@@ -50,6 +54,13 @@ class Report:
 
         judgement = judge(run)
         return cls({"validation": judgement.results}, parse_time(run.started), run, judgement.observations, path=path)
+
+    @classmethod
+    def of_job(cls, record: JobRecord, path: Path | None = None) -> Report:
+        from rdmacheck.account.judge import judge_job
+
+        job = judge_job(record)
+        return cls({"account": job.results}, record.before.time, snapshot=record.after, path=path, job=job)
 
     @property
     def kind(self) -> str:

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from rdmacheck.results import Verdict
-from rdmacheck.support.text import counted, printable
+from rdmacheck.support.text import counted, printable, size
 
 #: Each verdict has a shape as well as a colour.
 _GLYPHS = {Verdict.FAIL: "✕", Verdict.UNKNOWN: "?", Verdict.WARN: "!", Verdict.PASS: "✓", Verdict.SKIP: "/"}
@@ -33,14 +33,6 @@ def _when(time: datetime | None, layout: str = "%Y-%m-%d %H:%M UTC") -> str:
     return time.strftime(layout) if time else "no time"
 
 
-def _size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1000
-    return f"{size:,.1f} TB"
-
-
 @cache
 def _environment(is_markdown: bool) -> Environment:
     finalize: Callable[[object], object] = _as_markdown_text if is_markdown else _as_markup_text
@@ -53,7 +45,7 @@ def _environment(is_markdown: bool) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"counted": counted, "number": "{:,}".format, "when": _when, "size": _size}
+    environment.filters |= {"counted": counted, "number": "{:,}".format, "when": _when, "size": size}
     environment.filters["glyph"] = _GLYPHS.__getitem__
     return environment
 

@@ -335,3 +335,24 @@ class Cause(Ranked):
         "An error counter kept its value through a restart, as one in the card can. Only its rise is judged.",
         "Nothing, unless it also grows. To start from zero, clear the card's counters.",
     )
+    # What accounting for a user's job finds.
+    JOB_FAILED = (
+        "job-failed",
+        "The command that was accounted for could not be started, ended with an error, or was interrupted.",
+        "Read its own output. The other findings say whether the network had a part in it.",
+    )
+    NOT_RDMA = (
+        "not-rdma",
+        "Too few of a job's bytes went over RDMA, or too many over ordinary IP, as after a fall-back to TCP.",
+        "Check which transport its library chose, that it ran on these hosts, and that its container has the devices.",
+    )
+    UNBALANCED = (
+        "unbalanced",
+        "What a job's hosts sent and what they received differ by more than the policy's `max_outside_share`.",
+        "Check whether the job or its storage uses other hosts. If not, `rdmacheck validate` looks for loss.",
+    )
+    UNEVEN_TRAFFIC = (
+        "uneven-traffic",
+        "A host, rail or port carried far less of a job than its peers. It fails under a policy's `min_peer_share`.",
+        "Check where the job's ranks ran and which devices its library may use. --exclude leaves out an unused device.",
+    )

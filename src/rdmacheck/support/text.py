@@ -52,6 +52,15 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def size(number: float) -> str:
+    """Bytes, to three figures."""
+    for unit in ("B", "kB", "MB", "GB"):
+        if number < 999.5:
+            return f"{number:.3g} {unit}"
+        number /= 1000
+    return f"{number:,.1f} TB"
+
+
 def amount(number: float) -> str:
     return f"{number:,.0f}" if number >= 1000 else f"{number:.4g}"
 

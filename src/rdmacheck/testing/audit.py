@@ -18,14 +18,19 @@ SnapshotLike = Snapshot | str | os.PathLike[str] | None
 
 
 def take_snapshot(
-    hosts: Iterable[Any], *, include: Sequence[str] = (), exclude: Sequence[str] = (), pause_counters: bool = False
+    hosts: Iterable[Any],
+    *,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    pause_counters: bool = False,
+    ip_counters: bool = False,
 ) -> Snapshot:
     """Read the hosts at once. Over `ansible://`, their groups, policies and exclusions come from the inventory."""
     fleet, collections = TestinfraFleet(hosts), {}
     for name in fleet.hosts:
         included = split_at_commas(include or fleet.variable(name, "rdmacheck_audit_include"))
         excluded = split_at_commas(exclude or fleet.variable(name, "rdmacheck_audit_exclude"))
-        collections[name] = Collection(included, excluded, pause_counters)
+        collections[name] = Collection(included, excluded, pause_counters, ip_counters=ip_counters)
     return snapshot_fleet(fleet, collections)
 
 
@@ -35,20 +40,26 @@ def audit_hosts(hosts: Iterable[Any], *, baseline: SnapshotLike = None, policy: 
     Over `ansible://`, the inventory's `rdmacheck_audit_baseline` and `rdmacheck_audit_policy` apply as in the role.
     """
     hosts = list(hosts)
-    fleet = TestinfraFleet(hosts)
-
-    def variable(name: str) -> Any:
-        return fleet.variable(fleet.hosts[0], name) if hosts else None
-
-    baseline = baseline or variable("rdmacheck_audit_baseline") or None
+    baseline = baseline or _variable(hosts, "rdmacheck_audit_baseline") or None
     if isinstance(baseline, str | os.PathLike):
         baseline = load_snapshot(Path(baseline))
+    whole_policy = policy_for(hosts, policy)
+    return audit(take_snapshot(hosts), baseline, whole_policy)
+
+
+def policy_for(hosts: Sequence[Any], policy: PolicyLike) -> Policy:
+    """The inventory's `rdmacheck_audit_policy`, and then the test's own."""
     if isinstance(policy, str | os.PathLike):
         policy = load_policy(Path(policy))
     elif isinstance(policy, Mapping):
         policy = parse_policy(dict(policy))
-    inherited = load_policy(*map(Path, split_at_commas(variable("rdmacheck_audit_policy"))))
-    return audit(take_snapshot(hosts), baseline, inherited.then(policy or Policy()))
+    inherited = load_policy(*map(Path, split_at_commas(_variable(hosts, "rdmacheck_audit_policy"))))
+    return inherited.then(policy or Policy())
+
+
+def _variable(hosts: Sequence[Any], name: str) -> Any:
+    fleet = TestinfraFleet(hosts[:1])
+    return fleet.variable(fleet.hosts[0], name) if hosts else None
 
 
 def assert_healthy(

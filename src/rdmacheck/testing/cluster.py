@@ -1,7 +1,9 @@
 """Cross-node checks on testinfra hosts. They drive the same agents and checks as the playbook."""
 
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +13,8 @@ from rdmacheck.errors import InputError
 from rdmacheck.plan import Plan, load_plan, parse_plan
 from rdmacheck.results import Result
 from rdmacheck.support.text import suggestion
-from rdmacheck.testing.audit import PolicyLike, SnapshotLike, assert_healthy
+from rdmacheck.testing.audit import PolicyLike, SnapshotLike, assert_healthy, policy_for, take_snapshot
+from rdmacheck.testing.job import Job, accounting
 from rdmacheck.testing.outcome import Outcome
 from rdmacheck.validation.direct import gather_from
 
@@ -21,7 +24,7 @@ PlanLike = Plan | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
 class Cluster:
-    """The hosts under test. Each method sends traffic and returns an `Outcome` to assert on."""
+    """The hosts under test. A method that sends traffic returns an `Outcome` to assert on."""
 
     def __init__(self, hosts: Iterable[Any]) -> None:
         self.hosts: dict[str, Any] = {host_name(host): host for host in hosts}
@@ -49,10 +52,26 @@ class Cluster:
             plan = load_plan(Path(plan))
         elif not isinstance(plan, Plan):
             plan = parse_plan(dict(plan or {}))
+        return Outcome(gather_from(TestinfraFleet(self._chosen(hosts)), plan))
+
+    def account(
+        self,
+        *,
+        min_bytes: int | str | None = None,
+        policy: PolicyLike = None,
+        sample: float | None = None,
+        hosts: Sequence[str] | None = None,
+    ) -> AbstractContextManager[Job]:
+        """Read the counters before and after a `with` block, as `rdmacheck account` does. Sends nothing."""
+        chosen = self._chosen(hosts)
+        read = functools.partial(take_snapshot, chosen, pause_counters=True, ip_counters=True)
+        return accounting(read, policy_for(chosen, policy), min_bytes, sample)
+
+    def _chosen(self, hosts: Sequence[str] | None) -> list[Any]:
         names = list(dict.fromkeys(self.hosts if hosts is None else hosts))
         for name in (name for name in names if name not in self.hosts):
             raise InputError(f"'{name}' is not among the hosts under test{suggestion(name, self.hosts)}")
-        return Outcome(gather_from(TestinfraFleet(self.hosts[name] for name in names), plan))
+        return [self.hosts[name] for name in names]
 
     def assert_healthy(
         self, *, baseline: SnapshotLike = None, policy: PolicyLike = None, allow_warnings: bool = True

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from markupsafe import Markup
 
 from rdmacheck.evidence.ports import ports_of
-from rdmacheck.reports.page import drawing, grid, ledger, matrix
+from rdmacheck.reports.page import drawing, grid, ledger, matrix, rates
 from rdmacheck.reports.page.findings import overview
 from rdmacheck.reports.report import Report, parse_time
 from rdmacheck.reports.templating import render
@@ -16,7 +16,8 @@ from rdmacheck.support import hostlist
 
 
 def write(report: Report) -> str:
-    style, shown = render("report.css"), overview(report)
+    chart = report.job and rates.chart_of(report.job.record.spans)
+    style, shown = render("report.css") + (render("rates.css") if chart else ""), overview(report)
     finished = parse_time(report.run.finished) if report.run else None
     return render(
         "report.html.j2",
@@ -31,6 +32,7 @@ def write(report: Report) -> str:
         parts=ledger.PARTS,
         most_rows=ledger.MOST_ROWS,
         grids=grid.grids_of(report),
+        chart=chart,
         ports=_kinds_of_port(report),
         troubled=list(dict.fromkeys(host for run in reversed(shown["trend"].runs) for host in run.faults)),
     )

@@ -12,6 +12,8 @@ def write(report: Report) -> str:
     document = results_document(report.results)
     if report.run and report.run.soak:
         document["soak"] = report.run.soak.to_json()
+    if report.job:
+        document["job"] = msgspec.to_builtins(report.job.figures)
     if report.trend is None:
         # Python's own encoder is ten times slower when it indents, which a large audit would feel.
         return msgspec.json.format(json.dumps(document), indent=2) + "\n"

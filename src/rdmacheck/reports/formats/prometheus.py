@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
+from rdmacheck.account.figures import JobFigures
 from rdmacheck.audit.facts import OneCounter, Traffic
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result, Verdict, overall
@@ -24,6 +25,8 @@ def write(report: Report) -> str:
         ("port_transmit_bytes_total", "counter", "Bytes that the port has sent.", _bytes(results, "tx_bytes")),
         ("port_receive_bytes_total", "counter", "Bytes that the port has received.", _bytes(results, "rx_bytes")),
     ]
+    if report.job:
+        families += _job_families(report.job.figures)
     source = None
     if kind != "audit":
         # The collector refuses two files with the same series, and a site may keep an audit's beside this one.
@@ -34,6 +37,19 @@ def write(report: Report) -> str:
         lines += [f"# HELP rdmacheck_{name} {description}", f"# TYPE rdmacheck_{name} {metric_type}"]
         lines += [f"rdmacheck_{name}{_labels({**labels, 'source': source})} {value}" for labels, value in samples]
     return "\n".join(lines) + "\n"
+
+
+def _job_families(figures: JobFigures) -> Iterator[tuple[str, str, str, Iterable[Sample]]]:
+    ports = [({"host": port.host, "device": port.device, "port": port.port}, port) for port in figures.ports]
+    hosts = [({"host": name}, host) for name, host in figures.hosts.items()]
+    for name, description, parts, figure in (
+        ("job_transmit_bytes", "Bytes that the port sent during the job.", ports, "tx_bytes"),
+        ("job_receive_bytes", "Bytes that the port received during the job.", ports, "rx_bytes"),
+        ("job_resends", "The port's highest count of resends during the job.", ports, "resends"),
+        ("job_ip_transmit_bytes", "Bytes of ordinary IP that the host sent during the job.", hosts, "ip_tx_bytes"),
+    ):
+        samples = ((labels, getattr(part, figure)) for labels, part in parts)
+        yield name, "gauge", description, [sample for sample in samples if sample[1] is not None]
 
 
 def _labels(labels: Mapping[str, object]) -> str:

@@ -26,6 +26,8 @@ _STYLES = {
 _NARROWEST = 40
 #: Rows for the passes of one check, and for its skips.
 _MOST_ROWS = 3
+#: In the figures of a job.
+_MOST_HOST_ROWS = 6
 
 
 def write(report: Report) -> str:
@@ -75,9 +77,19 @@ def _lines(report: Report, width: int) -> Iterator[Text]:
         yield from page.row(row, _paragraphs(row, verbose=report.verbose))
         if following is None or (row.verdict.is_problem and not following.verdict.is_problem):
             yield Text()
+    yield from _figures(report)
     for note in _notes(report, rows):
         yield from page.wrap(Text(printable(note), "dim"))
     yield from page.wrap(Text(f"{report.verdict.upper()}: {report.tally}", "bold"))
+
+
+def _figures(report: Report) -> Iterator[Text]:
+    if report.job:
+        # Imported here because an audit, which has to start quickly, has no use for it.
+        from rdmacheck.reports.job_table import job_table
+
+        heading, *lines = job_table(report.job.figures, None if report.verbose else _MOST_HOST_ROWS).lines()
+        yield from (Text(heading, "bold"), *map(Text, lines), Text())
 
 
 def _with_few_rows_a_check(rows: list[Result]) -> list[Result]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from rdmacheck.reports.job_table import job_table
 from rdmacheck.reports.report import Report
 from rdmacheck.reports.trend import Trend, summarise
 from rdmacheck.results import Result, Verdict
@@ -45,6 +46,7 @@ def overview(report: Report) -> dict[str, Any]:
         "headline": headline(report),
         "findings": findings_of(report, trend),
         "most_findings": MOST_FINDINGS,
+        "job_table": report.job and job_table(report.job.figures, MOST_FINDINGS),
         "the_rest": [result for result in report.folded if not result.verdict.is_problem],
     }
 
@@ -53,7 +55,8 @@ def findings_of(report: Report, trend: Trend) -> list[Finding]:
     """Worst first. Equal findings of the audit are folded over hosts."""
     findings = []
     for source, results in report.parts.items():
-        for result in report.folded_audit if source == "audit" else results:
+        rows = report.folded_audit if source == "audit" else report.folded if report.job else results
+        for result in rows:
             if result.verdict.is_problem:
                 findings.append(Finding(result, source, _age(result, trend)))
     return sorted(findings, key=lambda finding: finding.result.verdict.rank)
@@ -74,6 +77,10 @@ def headline(report: Report) -> str:
     for result in report.results:
         if result.verdict.is_bad and (result.switch or result.link):
             parts.append(f"{result.cause} on {result.place}")
+    if report.job:
+        parts += dict.fromkeys(
+            str(each.cause) for each in report.results if each.verdict is Verdict.FAIL and not each.host
+        )
     if len(parts) > _MOST_CAUSES:
         parts[_MOST_CAUSES:] = [counted(len(parts) - _MOST_CAUSES, "more cause")]
     if report.run and report.run.finished is None:
