@@ -38,8 +38,12 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             kind = "changed"
         self._emit(kind, host=host.get_name(), message=str(message).strip(), tags=list(map(str, task.tags)))
 
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        hosts = play.get_variable_manager().get_vars(play=play).get("ansible_play_hosts_all", ())
+        self._emit("begin", message=play.get_name(), total=len(hosts))
+
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
-        self._emit("task", message=task.get_name().rpartition(" : ")[2])
+        self._emit("task", message=task.get_name().rpartition(" : ")[2], total=1 if task.run_once else 0)
 
     def v2_runner_on_ok(self, result: Any) -> None:
         self._emit_outcome("ok", result)

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from rdmacheck.cli.lab_options import directory_option, lab_options, link_option, rail_option
+from rdmacheck.cli.completion import beginning_with
+from rdmacheck.cli.lab_options import complete_nodes, directory_option, lab_options, link_option, rail_option
 from rdmacheck.cli.lab_status import print_complaints, status
 from rdmacheck.cli.lab_traffic import background, capture
 from rdmacheck.cli.output import progress
@@ -51,8 +52,10 @@ def down(directory: Path) -> None:
 
 @lab.command(context_settings={"ignore_unknown_options": True})
 @directory_option
-@click.option("--node", metavar="NODE", help="The node, in place of the first argument.")
-@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="NODE [-- COMMAND...]")
+@click.option("--node", metavar="NODE", shell_complete=complete_nodes, help="The node, in place of the first argument.")
+@click.argument(
+    "words", nargs=-1, type=click.UNPROCESSED, metavar="NODE [-- COMMAND...]", shell_complete=complete_nodes
+)
 def ssh(directory: Path, node: str | None, words: tuple[str, ...]) -> None:
     """Log in to a node, or run a command there. As with ssh, the node's shell reads the command."""
     if node is None:
@@ -67,9 +70,9 @@ def ssh(directory: Path, node: str | None, words: tuple[str, ...]) -> None:
 
 
 @lab.command(epilog="\b\n" + "\n".join(f"{name:<21}{fault.effect}" for name, fault in FAULTS.items()))
-@click.argument("name")
+@click.argument("name", shell_complete=lambda _context, _parameter, begun: beginning_with(begun, FAULTS))
 @directory_option
-@click.option("--node", metavar="NODE", help="The node to break.")
+@click.option("--node", metavar="NODE", shell_complete=complete_nodes, help="The node to break.")
 @rail_option
 @click.option("--switch", metavar="SWITCH", help="The leaf or spine to break.")
 @link_option

@@ -3,8 +3,11 @@
 from pathlib import Path
 
 import click
+from click.shell_completion import CompletionItem
 
+from rdmacheck.cli.completion import beginning_with
 from rdmacheck.cli.options import Command
+from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab import api
 from rdmacheck.lab.spec import ACCELERATORS, BACKENDS, EMULATOR_PROFILES, KERNEL_PROFILE, MAX_NODES
 from rdmacheck.lab.topology import MAX_LEAVES, MAX_RAILS, MAX_SPINES
@@ -19,6 +22,13 @@ directory_option = click.option(
 )
 rail_option = click.option("--rail", type=int, metavar="K", help="With --node: its port on this rail.  [default: 0]")
 link_option = click.option("--link", metavar="SWITCH,SWITCH", help="The cable between a leaf and a spine.")
+
+
+def complete_nodes(context: click.Context, _parameter: click.Parameter, begun: str) -> list[CompletionItem]:
+    try:
+        return beginning_with(begun, api.Lab.open(context.params.get("directory") or api.DEFAULT_DIRECTORY).nodes)
+    except (RdmacheckError, OSError):
+        return []
 
 
 def lab_options(command: Command) -> Command:

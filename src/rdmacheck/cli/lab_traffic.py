@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from rdmacheck.cli.lab_options import directory_option, link_option, rail_option
+from rdmacheck.cli.lab_options import complete_nodes, directory_option, link_option, rail_option
 from rdmacheck.cli.output import progress
 from rdmacheck.lab import api
 from rdmacheck.lab import background as background_limits
@@ -39,7 +39,7 @@ def stop(directory: Path) -> None:
 
 @click.command()
 @directory_option
-@click.option("--node", metavar="NODE", help="The node whose port to listen on.")
+@click.option("--node", metavar="NODE", shell_complete=complete_nodes, help="The node whose port to listen on.")
 @rail_option
 @link_option
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The pcap file.")

@@ -7,6 +7,7 @@ import sys
 import click
 from click.shell_completion import CompletionItem
 
+from rdmacheck.cli.completion import add_completers
 from rdmacheck.errors import INTERRUPTED, RdmacheckError
 from rdmacheck.support.text import printable
 
@@ -46,6 +47,8 @@ class _LazyGroup(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = getattr(importlib.import_module(f"rdmacheck.cli.{cmd_name}"), cmd_name)
+        if ctx.resilient_parsing:
+            add_completers(command)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

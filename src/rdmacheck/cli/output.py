@@ -3,7 +3,6 @@
 import functools
 import json
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,33 +10,15 @@ from typing import Any, NoReturn
 import click
 
 from rdmacheck.cli.options import Command
-from rdmacheck.engine import Event
+from rdmacheck.cli.progress import PlayProgress, progress
 from rdmacheck.reports.formats import FORMATS, Format
 from rdmacheck.reports.report import Report
 from rdmacheck.support.files import require_writable, write_atomically
-from rdmacheck.support.text import printable
+
+__all__ = ["TABLE", "Output", "PlayProgress", "output_options", "print_json", "progress"]
 
 TABLE = FORMATS["table"]
 _BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}
-_STARTED = time.monotonic()
-
-
-def progress(message: str) -> None:
-    click.echo(f"[{time.monotonic() - _STARTED:5.1f}s] {printable(message)}", err=True)
-
-
-class PlayProgress:
-    """Pass as `on_event`. Names each task once a host has really run it."""
-
-    def __init__(self) -> None:
-        self._unannounced = ""
-
-    def __call__(self, event: Event) -> None:
-        if event.kind == "task":
-            self._unannounced = "" if event.message.startswith("Validating arguments") else event.message
-        elif self._unannounced:
-            progress(self._unannounced)
-            self._unannounced = ""
 
 
 def print_json(document: object) -> None:

@@ -22,7 +22,7 @@ from rdmacheck.validation.narrowing.scope import Scope
 
 
 def _print_schema(context: click.Context, _option: click.Parameter, wanted: bool) -> None:
-    if wanted:
+    if wanted and not context.resilient_parsing:
         print_json(Plan.model_json_schema())
         context.exit()
 

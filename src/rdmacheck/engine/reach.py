@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from rdmacheck.engine.fleet import Fleet
-from rdmacheck.engine.target import Event, Target
+from rdmacheck.engine.target import Event, Target, ending
 
 
 @contextlib.contextmanager
@@ -15,5 +15,7 @@ def open_fleet(
     # Imported here, so that an audit of this host does not wait for ClusterShell to load.
     from rdmacheck.engine.clustershell.fleet import ClusterShellFleet
 
-    with contextlib.closing(ClusterShellFleet(target, on_event, keep_open=keep_open)) as fleet:
+    with ending(on_event), contextlib.closing(ClusterShellFleet(target, on_event, keep_open=keep_open)) as fleet:
+        if on_event:
+            on_event(Event("begin", "", total=len(fleet.hosts)))
         yield fleet

@@ -1,5 +1,7 @@
 """Which hosts to work on, and the events that tell how the work is going, whatever reaches the hosts."""
 
+import contextlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,8 +41,20 @@ class Target:
 
 @dataclass(frozen=True)
 class Event:
-    kind: str  # task, ok, changed, failed or unreachable
+    kind: str  # begin, then task and each host's ok, changed, failed or unreachable, and at last end
     message: str  # for `task`, its name
     host: str = ""
     #: Those of the task that the host ran.
     tags: tuple[str, ...] = ()
+    #: For `begin`, how many hosts there are. For `task`, how many it is for, or 0 for all.
+    total: int = 0
+
+
+@contextlib.contextmanager
+def ending(on_event: Callable[[Event], None] | None) -> Iterator[None]:
+    """Send the event `end`, however the block ends."""
+    try:
+        yield
+    finally:
+        if on_event:
+            on_event(Event("end", ""))

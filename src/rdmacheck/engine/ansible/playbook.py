@@ -20,7 +20,7 @@ from typing import IO, Any
 import yaml
 
 from rdmacheck.engine.ansible.ranges import has_ranges, spell_out
-from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
+from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target, ending
 from rdmacheck.errors import InputError, RdmacheckError
 
 _PR_SET_PDEATHSIG = 1
@@ -65,7 +65,7 @@ def run_playbook(
         variables_file = Path(folder, "variables.yml")
         variables_file.write_text(yaml.dump(dict(variables or {}), Dumper=_UntemplatedDumper), encoding="utf-8")
         command += ["--extra-vars", f"@{variables_file}"]
-        with _started(command, {**_environment(folder), **(environment or {})}, stderr) as process:
+        with ending(on_event), _started(command, {**_environment(folder), **(environment or {})}, stderr) as process:
             assert process.stdout is not None
             for event in _events(process.stdout):
                 outcome.record(event)
@@ -161,9 +161,12 @@ def _events(lines: IO[str]) -> Iterator[Event]:
     for line in lines:
         if line.startswith('{"event"'):
             fields = json.loads(line)
-            yield Event(fields["event"], fields["message"], fields.get("host", ""), tuple(fields.get("tags", ())))
+            host, tags, total = fields.get("host", ""), tuple(fields.get("tags", ())), fields.get("total", 0)
+            yield Event(fields["event"], fields["message"], host, tags, total)
 
 
 def _complaint(stderr: str) -> str:
-    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
+    lines = [
+        line.strip() for line in stderr.splitlines() if line.strip() and "provided hosts list is empty" not in line
+    ]
     return "\n".join(lines[:12])
