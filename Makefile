@@ -3,8 +3,9 @@ export VENV ?= .venv
 BIN := $(VENV)/bin
 # Many container images set this. The tests start rdmacheck hundreds of times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
-# Lab tests spend most of their time waiting, so more workers than cores pays.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile
+# Lab tests spend most of their time waiting, so more workers than cores pays. Files run in the order given: with the
+# quick unit tests last, no worker is left with a long file while the others stand idle.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-kernel test-container test-browser test-versions lint benchmarks clean
 
@@ -14,7 +15,7 @@ demo: ## Start three nodes, provision them, validate them and take them down. AR
 
 test: ## Unit tests, and tests on the namespace lab.
 	@scripts/setup --dev lab test
-	$(PYTEST) tests/unit tests/lab $(ARGS)
+	$(PYTEST) tests/lab tests/unit $(ARGS)
 
 test-kernel: ## The same roles and checks on real kernels, in QEMU.
 	@scripts/setup --dev lab test kernel

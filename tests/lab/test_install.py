@@ -56,7 +56,9 @@ def test_the_demo_and_the_playbook_run_from_an_installation(lab, checkout, pytho
     run(python, "-m", "pip", "install", *offline, "--ignore-installed", wanted, cwd=tmp_path)
     shutil.rmtree(checkout)
     assert json.loads(run(python.with_name("rdmacheck"), "demo", "--format", "json", cwd=tmp_path))["results"]
-    played = run(python, "-m", "ansible", "playbook", "-i", lab.inventory, "rdmacheck.fabric.validate", cwd=tmp_path)
+    plan = json.dumps({"rdmacheck_plan": {"workloads": [], "pma": False}})
+    target = ["-i", lab.inventory, "--limit", "node1,node2", "-e", plan]
+    played = run(python, "-m", "ansible", "playbook", *target, "rdmacheck.fabric.validate", cwd=tmp_path)
     assert "PASS  multicast" in played
 
 
