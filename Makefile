@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 unexport PYTHONDONTWRITEBYTECODE
 # Lab tests spend most of their time waiting, so more workers than cores pays. Files run in the order given: with the
 # quick unit tests last, no worker is left with a long file while the others stand idle.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-kernel test-container test-browser test-versions lint benchmarks clean
 

@@ -29,6 +29,12 @@ def lab(make_lab):
     return make_lab(nodes=3)
 
 
+@pytest.fixture(scope="module")
+def sound_lab(make_module_lab):
+    """For the tests that plant no fault."""
+    return make_module_lab(nodes=2)
+
+
 def variables(folder, plan=QUICK, **options):
     named = {f"rdmacheck_nightly_{name}": value for name, value in {"dir": str(folder), **options}.items()}
     return "-e", json.dumps({"rdmacheck_plan": plan, **named})
@@ -58,19 +64,16 @@ def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_pat
     assert [path.name[:4] for path in sorted((tmp_path / "runs").iterdir())] == ["0002", "0003"]
 
 
-def test_a_link_that_is_down_is_one_finding_though_audit_and_validation_both_see_it(lab, tmp_path):
-    assert night(lab, tmp_path)[0] == 0
-    lab.fault("link-down", "node2")
-    assert night(lab, tmp_path)[0] != 0
-    assert findings(open_report(tmp_path).folded) == [("fail", "link-down", "node2")]
-
-
-def test_a_flap_between_nights_is_found_by_the_audit(lab, tmp_path):
+def test_a_flap_between_nights_is_found_and_a_link_that_audit_and_validation_see_down_is_one_finding(lab, tmp_path):
     assert night(lab, tmp_path)[0] == 0
     lab.fault("link-down", "node3")
     lab.heal()
+    lab.fault("link-down", "node2")
     assert night(lab, tmp_path)[0] != 0
-    assert findings(latest(tmp_path)["results"]) == [("fail", "link-flap", "node3")]
+    assert sorted(findings(open_report(tmp_path).folded)) == [
+        ("fail", "link-down", "node2"),
+        ("fail", "link-flap", "node3"),
+    ]
 
 
 @pytest.mark.ansible_version
@@ -82,9 +85,9 @@ def test_a_dead_first_host_does_not_stop_the_night(lab, tmp_path):
     assert {"accounting", "errors"} <= {result["check"] for result in results if result["verdict"] == "pass"}
 
 
-def test_overlapping_runs_take_turns(lab, tmp_path):
+def test_overlapping_runs_take_turns(sound_lab, tmp_path):
     with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(lambda _: night(lab, tmp_path), range(2)))
+        outcomes = list(pool.map(lambda _: night(sound_lab, tmp_path), range(2)))
     assert [status for status, _ in outcomes] == [0, 0], outcomes
     first, second = (open_report(each.path) for each in Archive(tmp_path).nights())
     assert (first.verdict, second.verdict) == ("pass", "pass")
@@ -94,7 +97,8 @@ def test_overlapping_runs_take_turns(lab, tmp_path):
 @pytest.mark.parametrize(
     "ending", [pytest.param(signal.SIGINT, marks=pytest.mark.ansible_version), signal.SIGKILL], ids=["ctrl-c", "killed"]
 )
-def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab, tmp_path, ending):
+def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(make_lab, tmp_path, ending):
+    lab = make_lab(nodes=2)
     pair = {"from": "node1", "to": "node2"}
     plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 300 if ending == signal.SIGINT else 10}
     command = [sys.executable, "-m", "ansible.cli.playbook", "-i", lab.inventory, PLAYBOOK, *variables(tmp_path, plan)]
@@ -116,13 +120,13 @@ def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(lab,
 
 
 @pytest.mark.ansible_version
-def test_check_mode_and_bad_options_start_no_run(lab, tmp_path):
-    folder = tmp_path / "nights"
-    assert night(lab, folder, "--check")[0] == 0
-    status, output = night(lab, folder, keep=-1)
+def test_check_mode_and_bad_options_start_no_run(sound_lab, tmp_path):
+    folder, before = tmp_path / "nights", packets_sent(sound_lab, "node1")
+    assert night(sound_lab, folder, "--check")[0] == 0
+    status, output = night(sound_lab, folder, keep=-1)
     assert status != 0
     assert "rdmacheck_nightly_keep is -1" in output
-    assert (folder.exists(), packets_sent(lab, "node1")) == (False, 0)
+    assert (folder.exists(), packets_sent(sound_lab, "node1")) == (False, before)
 
 
 def run_example(script, folder, **variables):
@@ -130,10 +134,11 @@ def run_example(script, folder, **variables):
     return subprocess.run(["bash", "-ec", script], capture_output=True, text=True, **options)
 
 
-def test_the_command_of_the_example_service(lab, tmp_path):
+def test_the_command_of_the_example_service(sound_lab, tmp_path):
     unit = (EXAMPLES / "systemd/rdmacheck-nightly.service").read_text()
     command = re.search(r"ExecStart=(.*?[^\\])\n", unit, re.DOTALL)[1].replace("/opt/rdmacheck/bin/", "")
-    command = command.replace("/etc/rdmacheck/hosts.yml", str(lab.inventory)).replace("/var/lib/rdmacheck", "nights")
+    command = command.replace("/etc/rdmacheck/hosts.yml", str(sound_lab.inventory))
+    command = command.replace("/var/lib/rdmacheck", "nights")
     done = run_example(command, tmp_path)
     assert (done.returncode, latest(tmp_path / "nights")["verdict"]) == (0, "pass"), done.stdout
 

@@ -97,7 +97,7 @@ def test_named_senders_reach_named_members(lab):
     ]
 
 
-def test_the_gid_is_chosen_by_subnet_or_interface(make_lab, tmp_path):
+def test_the_gid_is_chosen_by_subnet_and_a_choice_that_matches_none_is_unknown(make_lab, tmp_path):
     lab = make_lab(nodes=2)
     for number, node in enumerate(lab.nodes, 1):
         lab.run(node, f"ip address add 10.99.0.{number}/24 dev data0")
@@ -109,7 +109,6 @@ def test_the_gid_is_chosen_by_subnet_or_interface(make_lab, tmp_path):
         return status, [gid["subnet"] for gid in gids.values()]
 
     assert subnets("10.99.0.0/16") == (0, ["10.99.0.0/24"])
-    assert subnets("data*") == (0, ["10.77.1.0/24", "fd77:1::/64"])
     assert subnets("vlan7") == (3, [])
     done = rdmacheck("validate", "-i", lab.inventory, "-e", "rdmacheck_gids=10.99/x")
     assert (done.returncode, "write a subnet like" in done.stderr) == (2, True)

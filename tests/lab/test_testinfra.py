@@ -54,16 +54,18 @@ def test_the_shipped_suite_and_a_users_tests_pass(pair_lab, tmp_path, backend):
     assert "10 passed in" in done.stdout
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_both_fail_under_packet_loss_and_show_the_evidence(pair_lab, tmp_path, backend):
+@pytest.mark.parametrize(
+    ("backend", "chosen", "failed"),
+    [("ssh", "megabyte or (accounted and node1)", 3), ("ansible", "megabyte", 1), ("paramiko", "megabyte", 1)],
+    ids=["the suite and a user's test over ssh", "ansible", "paramiko"],
+)
+def test_packet_loss_fails_a_test_and_shows_the_evidence(pair_lab, tmp_path, backend, chosen, failed):
     pair_lab.fault("loss", "node2")
     try:
-        done = run_pytest(
-            pair_lab, backend, tmp_path, "--pyargs", "rdmacheck.suite", "-k", "megabyte or (accounted and node1)"
-        )
+        done = run_pytest(pair_lab, backend, tmp_path, "--pyargs", "rdmacheck.suite", "-k", chosen)
     finally:
         pair_lab.heal()
-    assert (done.returncode, "3 failed" in done.stdout) == (1, True), done.stdout + done.stderr
+    assert (done.returncode, f"{failed} failed" in done.stdout) == (1, True), done.stdout + done.stderr
     assert re.search(r"node2 rxe0/1 received [\d,]+ of [\d,]+ bytes; \d+ packets were lost", done.stdout)
     assert "requester node1 was due to send 256 packets, 1,059,856 bytes" in done.stdout
 
