@@ -24,6 +24,8 @@ class Node:
         """Each has `id`, `is_active`, `driver.name`, and in `survey` its MTU, GIDs and counters."""
         fleet = TestinfraFleet([self.host])
         (reply,) = fleet.run(SURVEY, {self.name: HostSettings.of(fleet, self.name).for_survey})
+        if reply.error:
+            raise type(reply.error)(f"{self.name} could not be read: {reply.error}") from None
         return [SurveyedPort(self.name, survey) for survey in reply.read(Survey).ports]
 
     def counters(self, device: str | None = None, port: int = 1) -> dict[str, int]:

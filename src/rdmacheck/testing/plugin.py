@@ -8,16 +8,20 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 import testinfra
+
+from rdmacheck.errors import RdmacheckError
 
 if TYPE_CHECKING:
     from rdmacheck.testing.cluster import Cluster, Pair
     from rdmacheck.testing.node import Node
 
+_NAME_THE_HOSTS = "name the hosts to test with --hosts, such as --hosts=ansible://all"
 _TESTINFRA_OPTIONS = ("connection", "ssh_config", "ssh_identity_file", "sudo", "sudo_user", "ansible_inventory")
 
 
@@ -28,27 +32,65 @@ def pytest_configure() -> None:
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(scripts)])
 
 
+def _host_specs(config: pytest.Config, module: Any) -> list[str] | None:
+    given = config.getoption("hosts")
+    return given.split(",") if given is not None else getattr(module, "testinfra_hosts", None)
+
+
+def _matching_hosts(config: pytest.Config, specs: list[str]) -> list[Any]:
+    """Each must match. With no host, testinfra would skip the tests and the run would succeed."""
+    options = {name: config.getoption(name) for name in (*_TESTINFRA_OPTIONS, "force_ansible")}
+    if not specs or not all(specs):
+        _refuse(_NAME_THE_HOSTS)
+    try:
+        unmatched = [spec for spec in specs if not testinfra.get_hosts([spec], **options)]
+    except RuntimeError as error:
+        _refuse(f"no host matches {','.join(specs)}: {error}")
+    if unmatched:
+        _refuse(f"no host matches {','.join(unmatched)}")
+    return list(testinfra.get_hosts(specs, **options))
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise pytest.fail.Exception(reason, pytrace=False) from None
+
+
 def _cluster(config: pytest.Config, module: Any) -> Cluster:
     from rdmacheck.testing.cluster import Cluster
 
-    given = config.getoption("hosts")
-    specs = given.split(",") if given is not None else getattr(module, "testinfra_hosts", None)
-    if specs is None:
-        # testinfra would take this machine, and a pass on its loopback could be mistaken for the cluster's.
-        raise pytest.UsageError("name the hosts to test with --hosts, such as --hosts=ansible://all")
-    options = {name: config.getoption(name) for name in (*_TESTINFRA_OPTIONS, "force_ansible")}
-    unmatched = [spec for spec in specs if not testinfra.get_hosts([spec], **options)]
-    if unmatched or not specs:
-        raise pytest.UsageError(f"no host matches {','.join(unmatched)}")
-    return Cluster(testinfra.get_hosts(specs, **options))
+    # With no hosts named, testinfra would take this machine, and a pass on its loopback would pass for the cluster's.
+    return Cluster(_matching_hosts(config, _host_specs(config, module) or []))
 
 
+def _checks_each_host(metafunc: pytest.Metafunc) -> bool:
+    """Through the fixture `rdma`, or through testinfra's `host` in a module that imports our assertions."""
+    if "host" not in metafunc.fixturenames:
+        return False
+    origins = (str(getattr(value, "__module__", "")) for value in vars(metafunc.module).values())
+    return "rdma" in metafunc.fixturenames or any(origin.startswith("rdmacheck.testing.") for origin in origins)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if _checks_each_host(metafunc) and (specs := _host_specs(metafunc.config, metafunc.module)) is not None:
+        _matching_hosts(metafunc.config, specs)
     if "rdma_pair" in metafunc.fixturenames:
         from rdmacheck.topology.pairs import pairs_of
 
         pairs = pairs_of("ring", _cluster(metafunc.config, metafunc.module).names)
         metafunc.parametrize("rdma_pair", pairs, ids=["->".join(pair) for pair in pairs], indirect=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Our errors, such as a host that cannot be reached, say all there is to know. `--full-trace` shows the rest."""
+    report = yield
+    is_ours = call.excinfo is not None and call.excinfo.errisinstance(RdmacheckError)
+    if call.excinfo and is_ours and report.failed and not item.config.getoption("fulltrace"):
+        report.longrepr = call.excinfo.getrepr(style="value", chain=False)
+    return report
 
 
 @pytest.fixture(scope="module")

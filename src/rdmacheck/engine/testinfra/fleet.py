@@ -11,6 +11,7 @@ from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeError, NodeFunction,
 from rdmacheck.engine.testinfra.host_keys import check_host_keys
 
 _AT_ONCE = 32
+_IN_PLAIN_WORDS = {"No existing session": "its ssh server did not answer"}
 
 
 def host_name(host: Any) -> str:
@@ -73,5 +74,5 @@ def _run(host: Any, command: str, seconds: float) -> Any:
         # The ssh back end raises its whole result, script and all.
         ssh_complaint = getattr(error.args[0], "stderr", None) if error.args else None
         reason = (ssh_complaint or "").strip().rpartition("\n")[2] or str(error) or repr(error)
-        raise UnreachableError(" ".join(reason.split())[:500])
+        raise UnreachableError(_IN_PLAIN_WORDS.get(reason) or " ".join(reason.split())[:500])
     return outcomes[0]

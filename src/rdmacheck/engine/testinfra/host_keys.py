@@ -1,5 +1,6 @@
 """Make testinfra's paramiko back end check host keys. As it comes, it accepts any key with a warning."""
 
+import logging
 import os
 import shlex
 import subprocess
@@ -16,6 +17,9 @@ _DEFAULT_FILES = {
     "globalknownhostsfile": "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2",
 }
 _SSH_PORT = 22
+#: paramiko logs a traceback for each failed connection, whose error we report ourselves.
+_SILENT_LOG = logging.getLogger("rdmacheck.paramiko")
+_SILENT_LOG.setLevel(logging.CRITICAL)
 
 
 class _RefuseUnknownKey(paramiko.MissingHostKeyPolicy):
@@ -38,6 +42,7 @@ class _CheckingBackend(ParamikoBackend):  # type: ignore[misc]
     @cached_property
     def client(self) -> paramiko.SSHClient:
         client = paramiko.SSHClient()
+        client.set_log_channel(_SILENT_LOG.name)
         self._ssh_options: dict[str, str] = {}
         settings = {"hostname": self.host.name, "port": int(self.host.port or _SSH_PORT), "username": self.host.user}
         config = Path(self.ssh_config or "~/.ssh/config").expanduser()
