@@ -7,6 +7,7 @@ are signed with the run's token. The first end gathers and the rest fetch from i
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import hashlib
 import hmac
@@ -47,26 +48,42 @@ def _verify(token: bytes, line: bytes) -> Any:
     return json.loads(body)
 
 
+class _Post:
+    """What one end of one job has posted. Steps are in lockstep, so only the latest is kept."""
+
+    def __init__(self) -> None:
+        # One each, or a post would wake every peer of every port.
+        self.changed = threading.Condition()
+        self.step = -1
+        self.value: Any = None
+        self.has_left = False
+
+
 class Mailbox:
-    """What this agent's ends have posted. Steps are in lockstep, so only each end's latest is kept."""
+    """What this agent's ends have posted."""
 
     def __init__(self, listener: socket.socket) -> None:
         self.token: bytes | None = None
         self._listener = listener
-        self._changed = threading.Condition()
-        self._posts: dict[tuple[int, int], tuple[int, Any]] = {}
-        self._left: set[tuple[int, int]] = set()
+        self._posts: dict[tuple[int, int], _Post] = collections.defaultdict(_Post)
+        self._posts_lock = threading.Lock()
         self._slots = threading.BoundedSemaphore(_MAX_CONNECTIONS)
 
     def post(self, job: int, end: int, step: int, value: Any) -> None:
-        with self._changed:
-            self._posts[job, end] = (step, value)
-            self._changed.notify_all()
+        post = self._post_of(job, end)
+        with post.changed:
+            post.step, post.value = step, value
+            post.changed.notify_all()
 
     def leave(self, job: int, end: int) -> None:
-        with self._changed:
-            self._left.add((job, end))
-            self._changed.notify_all()
+        post = self._post_of(job, end)
+        with post.changed:
+            post.has_left = True
+            post.changed.notify_all()
+
+    def _post_of(self, job: int, end: int) -> _Post:
+        with self._posts_lock:
+            return self._posts[job, end]
 
     def serve(self) -> None:
         while True:
@@ -96,13 +113,11 @@ class Mailbox:
         self._slots.release()
 
     def _answer(self, job: int, end: int, step: int) -> list[Any]:
-        def posted() -> int:
-            return self._posts.get((job, end), (-1, None))[0]
-
-        with self._changed:
-            if not self._changed.wait_for(lambda: posted() >= step or (job, end) in self._left, _LONG_POLL_SECONDS):
+        post = self._post_of(job, end)
+        with post.changed:
+            if not post.changed.wait_for(lambda: post.step >= step or post.has_left, _LONG_POLL_SECONDS):
                 return ["pending", None]
-            return ["posted", self._posts[job, end][1]] if posted() == step else ["left", None]
+            return ["posted", post.value] if post.step == step else ["left", None]
 
 
 class Peers:
