@@ -16,6 +16,7 @@ from typing import Any
 from rdmacheck.checks.judge import judge
 from rdmacheck.cli.provision import run_provision
 from rdmacheck.engine import Target
+from rdmacheck.evidence.store import save_run
 from rdmacheck.lab.api import Lab, LabSpec, up
 from rdmacheck.lab.topology import Link, Port, Switch, Topology
 from rdmacheck.plan import Plan, parse_plan
@@ -24,6 +25,7 @@ from rdmacheck.validation.play import gather
 
 FAULTS = ("loss", "blocked-port", "mtu-mismatch", "link-down")
 _TWO_AT_ONCE_EVERY = 5
+_EXACT_SHARE = 0.95
 
 Part = Port | Link | Switch
 
@@ -68,18 +70,20 @@ def score(planted: set[Place], findings: list[Result], topology: Topology) -> Co
     )
 
 
-def trial(lab: Lab, plan: Plan, faults: dict[Part, str]) -> Counter[str]:
+def trial(lab: Lab, plan: Plan, faults: dict[Part, str], keep_as: Path | None) -> Counter[str]:
     started = time.monotonic()
     planted = {plant(lab, part, fault) for part, fault in faults.items()}
-    results = judge(gather(Target((str(lab.inventory),)), plan)).results
+    run = gather(Target(nodes=tuple(lab.nodes), ssh_config=lab.ssh_config), plan)
     lab.heal()
-    findings = [result for result in results if result.verdict.is_bad]
+    findings = [result for result in judge(run).results if result.verdict.is_bad]
     points = score(planted, findings, lab.topology)
     what = " and ".join(f"{fault} on {part.name}" for part, fault in faults.items())
     print(f"{what}: {', '.join(+points) or 'not exact'} ({time.monotonic() - started:.0f} s)", flush=True)
     if not points["located exactly"]:
         for finding in findings:
             print(f"    {finding.message}", flush=True)
+        if keep_as:
+            save_run(run, keep_as)
     return points
 
 
@@ -109,6 +113,7 @@ def parse_options() -> argparse.Namespace:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     parser.add_argument("--only-paths", action="store_true", help="leave out the other checks, which take longer")
     parser.add_argument("--no-topology-conf", action="store_true", help="state nothing of the cabling")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="save the runs that were not exact here")
     return parser.parse_args()
 
 
@@ -122,9 +127,11 @@ def main() -> None:
         plan = plan_for(lab, options, Path(folder))
         for number in range(1, options.trials + 1):
             count = 2 if number % _TWO_AT_ONCE_EVERY == 0 else 1
-            points.update(trial(lab, plan, choose_faults(lab.topology, dice, count)))
+            keep_as = options.keep and options.keep / f"trial-{number}.json.gz"
+            points.update(trial(lab, plan, choose_faults(lab.topology, dice, count), keep_as))
     print(f"Of {options.trials} trials: {', '.join(f'{count} {outcome}' for outcome, count in points.items())}")
-    sys.exit(points["passed"] + points["healthy host named"] > 0)
+    is_mostly_exact = points["located exactly"] >= _EXACT_SHARE * options.trials
+    sys.exit(not is_mostly_exact or points["passed"] + points["healthy host named"] > 0)
 
 
 if __name__ == "__main__":

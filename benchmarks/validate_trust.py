@@ -1,6 +1,7 @@
 """Whether the verdicts can be trusted, on four emulated nodes with the default plan.
 
-`healthy`: runs in a row, with every core kept busy, must never fail.
+`healthy`: runs in a row on a routed lab of mlx5 ports, with background traffic and every core kept busy, must never
+be a fail or unknown.
 `faults`: each fault, on each node in turn, must give one finding with that cause and that host.
 """
 
@@ -11,12 +12,16 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rdmacheck.checks.judge import judge
 from rdmacheck.cli.provision import run_provision
 from rdmacheck.engine import Target
+from rdmacheck.evidence.store import save_run
 from rdmacheck.lab.api import Lab, LabSpec, up
+from rdmacheck.lab.background import MAX_SECONDS
 from rdmacheck.results import Verdict
 from rdmacheck.validation.play import gather
 
@@ -30,25 +35,39 @@ FAULTS = (
     "multicast-duplicate",
     "counter-skew",
 )
+_ROUTED = {"rails": 2, "leaves": 2, "spines": 2}
 _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**6))"
 
 
-def healthy(target: Target, runs: int) -> int:
+@contextlib.contextmanager
+def provisioned(**shape: Any) -> Iterator[tuple[Lab, Target]]:
+    with tempfile.TemporaryDirectory() as folder, up(LabSpec(Path(folder), nodes=4, tied=True, **shape)) as lab:
+        target = Target((str(lab.inventory),))
+        run_provision(target)
+        yield lab, target
+
+
+def healthy(lab: Lab, target: Target, runs: int, keep: Path | None) -> int:
     verdicts: Counter[str] = Counter()
+    lab.start_background(seconds=MAX_SECONDS)
     with contextlib.ExitStack() as busy:
         for _ in os.sched_getaffinity(0):
             spinner = busy.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
             busy.callback(spinner.kill)
-        for _ in range(runs):
-            judgement = judge(gather(target))
+        for number in range(1, runs + 1):
+            run = gather(target)
+            judgement = judge(run)
             verdicts[judgement.verdict.value] += 1
+            print(f"run {number}: {judgement.verdict}", flush=True)
             if judgement.verdict is not Verdict.PASS:
-                print(judgement.results[0].message, flush=True)
+                print(f"    {judgement.results[0].message}", flush=True)
+                if keep:
+                    save_run(run, keep / f"run-{number}.json.gz")
     print(f"{runs} runs on a healthy, busy lab: {dict(verdicts)}", flush=True)
     return verdicts["fail"] + verdicts["unknown"]
 
 
-def faults(target: Target, lab: Lab) -> int:
+def faults(lab: Lab, target: Target) -> int:
     cases = [(fault, node) for fault in FAULTS for node in lab.nodes]
     wrong = 0
     for fault, node in cases:
@@ -65,13 +84,17 @@ def faults(target: Target, lab: Lab) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=["healthy", "faults"])
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--profile", default="mlx5", help="of the healthy lab")
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="save the healthy runs that did not pass here")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, up(LabSpec(Path(folder), nodes=4, tied=True)) as lab:
-        target = Target((str(lab.inventory),))
-        run_provision(target)
-        wrong = healthy(target, options.runs) if options.only != "faults" else 0
-        wrong += faults(target, lab) if options.only != "healthy" else 0
+    wrong = 0
+    if options.only != "faults":
+        with provisioned(profile=options.profile, **_ROUTED) as (lab, target):
+            wrong += healthy(lab, target, options.runs, options.keep)
+    if options.only != "healthy":
+        with provisioned() as (lab, target):
+            wrong += faults(lab, target)
     sys.exit(wrong > 0)
 
 
