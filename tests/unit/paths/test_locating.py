@@ -64,6 +64,12 @@ def test_a_pass_says_what_it_covered():
     assert f"{coverage.pairs} pairs of ports. They crossed 32 of 32 known links." in result.message
 
 
+def test_a_pass_names_the_spines_that_it_met_since_routes_hide_one_that_is_gone():
+    (result,) = judge(Clos().run({"spine2": "link-down"})).results
+    assert result.require(Coverage).spines == ["spine1", "spine3", "spine4"]
+    assert "Above the leaves they met spine[1,3-4]." in result.message
+
+
 def test_rails_that_are_not_routed_together_are_no_fault():
     (result,) = judge(Clos(4, rails=2, leaves=0).run({})).results
     assert (result.verdict, result.require(Coverage).pairs) == ("pass", 12)

@@ -62,6 +62,11 @@ class Fabric:
         stated = {LinkPlace.between(leaf, upper) for leaf, uppers in self.stated_uplinks.items() for upper in uppers}
         return stated | set(self.links)
 
+    @property
+    def spines(self) -> set[str]:
+        """The switches above the leaves that some flow was traced through."""
+        return {switch for switches in self._at_depth.values() for switch in switches}
+
     def _leaves(self, flow: Flow) -> tuple[str, str]:
         return self.leaf_of[flow.source], self.leaf_of[flow.destination]
 

@@ -11,6 +11,8 @@ class Coverage(Fact, frozen=True):
     links_known: int
     #: Flows between leaves whose route is not known in full.
     untraced_flows: int
+    #: The switches above the leaves that flows were traced through.
+    spines: list[str]
 
 
 class FailedFlows(Fact, frozen=True):

@@ -98,6 +98,7 @@ class Findings:
             links_crossed=len(self._fabric.links),
             links_known=len(self._fabric.known_links),
             untraced_flows=sum(None in crossing.route for crossing in crossings),
+            spines=sorted(self._fabric.spines),
         )
         text = wording.covered(coverage, self._fabric.rails_apart)
         places = frozenset(part.place for parts in {crossing.parts for crossing in crossings} for part in parts)

@@ -106,6 +106,9 @@ def covered(coverage: Coverage, rails_apart: Sequence[tuple[int, int]]) -> str:
         sentences.append(f"They crossed {coverage.links_crossed:,} of {counted(coverage.links_known, 'known link')}.")
     else:
         sentences.append("No link between switches is known.")
+    if coverage.spines:
+        # Routes hide a spine that is gone, so only the reader may know that one is missing.
+        sentences.append(f"Above the leaves they met {hostlist.fold(coverage.spines)}.")
     if coverage.untraced_flows:
         sentences.append(f"{counted(coverage.untraced_flows, 'flow')} between leaves could not be traced.")
     if rails_apart:
