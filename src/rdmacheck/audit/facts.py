@@ -31,7 +31,7 @@ class SomeCounters(Fact, frozen=True):
     unreadable: dict[str, str] = field(default_factory=dict)
     counters: list[str] = field(default_factory=list)
 
-    def growth(self) -> list[CounterGrowth]:
+    def counter_growth(self) -> list[CounterGrowth]:
         return [CounterGrowth(name, self.values.get(name), delta) for name, delta in self.deltas.items()]
 
 
@@ -61,7 +61,7 @@ class Traffic(PortRead, frozen=True):
     sources: dict[str, str | None]
     since_baseline: dict[str, Any] | None = None
 
-    def growth(self) -> list[CounterGrowth]:
+    def counter_growth(self) -> list[CounterGrowth]:
         if self.since_baseline is None:
             return []
         return [

@@ -39,7 +39,7 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
         """For a finding with no one place, the names of those where the fault may be."""
         return []
 
-    def growth(self) -> list[CounterGrowth]:
+    def counter_growth(self) -> list[CounterGrowth]:
         """Where it tells how several counters grew, each of them."""
         return []
 

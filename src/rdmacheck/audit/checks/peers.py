@@ -37,9 +37,9 @@ def _circles(sample: _Sample) -> tuple[Hashable, Hashable]:
 
 def _is_in_policy(sample: _Sample, rules: HostRules) -> bool:
     name = sample.attribute.lower()
-    scopes = [expectation.devices for expectation in rules.expect if getattr(expectation, name)]
-    scopes += [comparison.devices for comparison in rules.same if comparison.name == name]
-    return any(sample.card.is_selected(devices, sample.port) for devices in scopes)
+    expected = (expectation.devices for expectation in rules.expect if getattr(expectation, name))
+    compared = (comparison.devices for comparison in rules.same if comparison.name == name)
+    return any(sample.card.is_selected(devices, sample.port) for devices in (*expected, *compared))
 
 
 def odd_ones_out(snapshot: Snapshot, cards: list[Card], rules: Mapping[str, HostRules]) -> Iterator[Result]:

@@ -15,7 +15,7 @@ def write(report: Report) -> str:
     writer.writerow(_COLUMNS)
     for result in report.results:
         fields = result.details | result.to_json() | {"message": result.message + result.emulation_note}
-        rows = [fields | counter._asdict() for fact in result.facts for counter in fact.growth()]
+        rows = [fields | counter._asdict() for fact in result.facts for counter in fact.counter_growth()]
         for row in rows or [fields]:
             writer.writerow(cell(row.get(column)) for column in _COLUMNS)
     return output.getvalue()
