@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import yaml
 
 from rdmacheck.audit.policy.thresholds import is_threshold_file, parse_thresholds
 from rdmacheck.audit.samples import FACTS
@@ -20,7 +19,6 @@ from rdmacheck.counters.readings import names_in
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import Snapshot
 from rdmacheck.support.files import read_text
-from rdmacheck.support.strict_yaml import parse_yaml
 from rdmacheck.support.text import suggestion
 
 if TYPE_CHECKING:
@@ -47,6 +45,8 @@ class _Origin:
         return InputError(": ".join(filter(None, (*place, problem))))
 
     def _line(self, path: KeyPath) -> int:
+        import yaml
+
         node: Any = yaml.compose(self.text, yaml.SafeLoader)
         line: int = node.start_mark.line
         for key in path:
@@ -166,6 +166,9 @@ def parse_policy(data: Any, source: str = "policy") -> Policy:
 
 
 def _load_layer(path: Path) -> _Layer:
+    # Imported here, like the schema, so that an audit with no policy starts without them.
+    from rdmacheck.support.strict_yaml import parse_yaml
+
     text = read_text(path)
     if not text.strip():
         raise InputError(f"{path}: the policy is empty; if that is meant, put a comment in it")

@@ -12,8 +12,9 @@ import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import check_selector
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import HOST_SECONDS, collect
+from rdmacheck import engine
 from rdmacheck.audit.sources.files import load_snapshot
-from rdmacheck.engine import Event, Target, run_playbook
+from rdmacheck.engine import Event, Target
 from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction
 from rdmacheck.engine.reach import open_fleet
 from rdmacheck.errors import InputError, RdmacheckError
@@ -105,7 +106,7 @@ def snapshot_inventory(
     with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder:
         path, criteria = Path(folder, "snapshot.json"), Path(folder, "criteria.json")
         variables |= {"rdmacheck_audit_snapshot": str(path), "rdmacheck_audit_judge": False}
-        outcome = run_playbook("audit", target, variables, on_event, {CRITERIA_VARIABLE: str(criteria)})
+        outcome = engine.run_playbook("audit", target, variables, on_event, {CRITERIA_VARIABLE: str(criteria)})
         if not path.exists():
             raise InputError(next(iter(outcome.failed.values()), "the playbook saved no snapshot"))
         return load_snapshot(path), msgspec.json.decode(criteria.read_bytes(), type=Criteria)
