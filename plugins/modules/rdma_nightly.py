@@ -14,7 +14,8 @@ options:
   step:
     description:
       - V(begin) takes the lock and makes the run's folder. In check mode it only checks its options.
-      - V(finish) judges the run, writes its reports, moves the baseline on, prunes old runs and frees the lock.
+      - V(finish) judges the run, writes its reports, moves the baseline on, prunes old runs, runs O(on_change)
+        and frees the lock.
     type: str
     required: true
     choices: [begin, finish]
@@ -47,6 +48,19 @@ options:
     description: Whether V(finish) fails when the verdict is fail or unknown.
     type: bool
     default: true
+  on_change:
+    description: For V(finish), a shell command to run when findings have changed, with them on its standard input.
+    type: str
+    default: ""
+  on_change_format:
+    description: What O(on_change) reads.
+    type: str
+    choices: [json, text]
+    default: json
+  on_change_timeout:
+    description: Seconds after which O(on_change) is stopped.
+    type: float
+    default: 60
 """
 
 EXAMPLES = r"""
@@ -97,6 +111,10 @@ failed_hosts:
   returned: from finish
   type: list
   elements: str
+on_change:
+  description: The end of the command's C(output), and the C(problem) with it, which is null if it succeeded.
+  returned: from finish, if O(on_change) was run
+  type: dict
 pruned:
   description: The names of the runs that were removed.
   returned: from finish

@@ -1,4 +1,4 @@
-"""The nightly playbook, under plain ansible-playbook."""
+"""Nightly runs, by plain ansible-playbook and by the command."""
 
 import json
 import os
@@ -14,7 +14,7 @@ import yaml
 
 from rdmacheck.nightly.archive import Archive
 from rdmacheck.nightly.saved import open_report
-from tests.lab.support import ansible_playbook, wait_until
+from tests.lab.support import ansible_playbook, rdmacheck, wait_until
 from tests.lab.validation import ENDLESS, NOTHING, findings, has_agent, packets_sent
 from tests.unit.reports.runs import history_of
 
@@ -62,6 +62,46 @@ def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_pat
     assert (status, findings(latest(tmp_path)["results"])) == (0, []), output
     assert [run["verdict"] for run in latest(tmp_path)["history"]["runs"]] == ["pass", "fail", "pass"]
     assert [path.name[:4] for path in sorted((tmp_path / "runs").iterdir())] == ["0002", "0003"]
+
+
+def test_the_command_and_the_playbook_share_a_folder_and_tell_of_each_change(lab, tmp_path):
+    folder, told = tmp_path / "nights", tmp_path / "told.json"
+    (tmp_path / "plan.json").write_text(json.dumps(QUICK))
+    lab.fault("loss", "node3")
+    settings = variables(folder, on_change="echo no mail; exit 7")
+    done = rdmacheck("nightly", "-i", lab.inventory, *settings, "--accept", "node[2-3]", "--format", "json")
+    assert (done.returncode, findings(json.loads(done.stdout)["changes"]["new"])) == (1, [("fail", "loss", "node3")])
+    assert "no mail" in done.stderr
+    assert "failed with status 7" in done.stderr
+    lab.heal()
+    status, output = night(lab, folder, on_change=f"cat > {told}")
+    assert (status, "Fixed: node3" in output) == (0, True), output
+    news = json.loads(told.read_text())
+    assert [(each["status"], each["host"]) for each in news["findings"]] == [("fixed", "node3")]
+    assert [each["status"] for each in news["missed"][0]["findings"]] == ["new"]
+    nodes = ("-w", "node[1-3]", "--ssh-config", lab.ssh_config)
+    done = rdmacheck(
+        "nightly", *nodes, "--dir", "nights", "--plan", "plan.json", "--on-change", "touch again", cwd=tmp_path
+    )
+    assert (done.returncode, (tmp_path / "again").exists()) == (0, False), done.stderr
+    assert [run["verdict"] for run in latest(folder)["history"]["runs"]] == ["fail", "pass", "pass"]
+
+
+def test_ctrl_c_on_the_command_stops_the_agents_keeps_the_evidence_and_moves_nothing_on(lab, tmp_path):
+    (tmp_path / "plan.json").write_text(
+        json.dumps({**NOTHING, "workloads": [{**ENDLESS, "from": "node1", "to": "node2"}]})
+    )
+    command = [sys.executable, "-m", "rdmacheck", "nightly", "-w", "node[1-2]", "--ssh-config", lab.ssh_config]
+    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    with subprocess.Popen([*command, "--dir", "nights", "--plan", "plan.json"], cwd=tmp_path, **quiet) as process:
+        try:
+            wait_until(lambda: packets_sent(lab, "node1") > 2000, "traffic", 120)
+        finally:
+            process.send_signal(signal.SIGINT)
+    archive = Archive(tmp_path / "nights")
+    assert (process.returncode, open_report(archive.path).verdict) == (130, "unknown")
+    assert (archive.lock_file.read_text(), archive.baseline_file.exists()) == ("", False)
+    wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 30)
 
 
 def test_a_flap_between_nights_is_found_and_a_link_that_audit_and_validation_see_down_is_one_finding(lab, tmp_path):
@@ -126,6 +166,9 @@ def test_check_mode_and_bad_options_start_no_run(sound_lab, tmp_path):
     status, output = night(sound_lab, folder, keep=-1)
     assert status != 0
     assert "rdmacheck_nightly_keep is -1" in output
+    for mistake in (["--keep", "-1"], ["--policy", "absent.yml"], ["-o", folder / "nightly.json"]):
+        done = rdmacheck("nightly", "-w", "node1", "--ssh-config", sound_lab.ssh_config, "--dir", folder, *mistake)
+        assert (done.returncode, "Traceback" in done.stderr) == (2, False)
     assert (folder.exists(), packets_sent(sound_lab, "node1")) == (False, before)
 
 

@@ -5,7 +5,8 @@ argument_specs:
     description:
       - The variables of the roles C(audit) and C(validate) that say what to read, send and expect apply here too,
         such as C(rdmacheck_audit_policy) and C(rdmacheck_plan).
-      - It registers C(rdmacheck_nightly), with C(verdict), C(findings), C(failed_hosts), C(folder) and C(report).
+      - It registers C(rdmacheck_nightly), with C(verdict), C(findings), C(failed_hosts), C(folder), C(report)
+        and, if a command was run, C(on_change).
       - In check mode it checks its options and the policy files, and starts no run.
     author: The rdmacheck maintainers
     options:
@@ -32,3 +33,18 @@ argument_specs:
         description: Fail the play when the verdict is fail or unknown, once everything is saved.
         type: bool
         default: true
+      rdmacheck_nightly_on_change:
+        description:
+          - A shell command to run on the controller when findings change, with the findings on its standard input.
+          - If it fails, the play warns and the next run tries again.
+        type: str
+        default: ""
+      rdmacheck_nightly_on_change_format:
+        description: What that command reads.
+        type: str
+        choices: [json, text]
+        default: json
+      rdmacheck_nightly_on_change_timeout:
+        description: Seconds after which that command is stopped.
+        type: float
+        default: 60

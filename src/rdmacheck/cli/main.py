@@ -21,6 +21,7 @@ _JOBS = {
     },
     "Test with known traffic": {
         "validate": "Test the hosts and the network, and name what is at fault.",
+        "nightly": "Audit and validate, keep the run, and say what is new or fixed.",
         "traffic": "Send one workload between two hosts, and account for every byte.",
         "predict": "Work out the packets and bytes of a workload, with no hosts.",
     },

@@ -25,10 +25,11 @@ def report(run: Path, output: Output, history: Path | None) -> None:
     folder of all nightly runs, which means the newest.
     """
     # Imported here because `rdmacheck --help` loads this module.
+    from rdmacheck.nightly.changes import mark_changes
     from rdmacheck.nightly.history import read_history
     from rdmacheck.nightly.saved import is_evidence, is_saved_run, open_report
 
-    judged = open_report(run)
+    judged = mark_changes(open_report(run))
     if output.path and is_evidence(judged.path or run, output.path):
         raise click.UsageError(f"Writing to {output.path} would overwrite the saved run.")
     if output.path and history and is_evidence(history, output.path) and is_saved_run(output.path):

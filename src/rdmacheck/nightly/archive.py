@@ -61,6 +61,8 @@ class Night:
         self.after_file = path / "after.json.gz"
         self.run_file = path / "run.json.gz"
         self.summary_file = path / "summary.json"
+        self.unchecked_file = path / "unchecked.json"
+        self.page = path / FORMATS["html"].night_file
 
     @property
     def exists(self) -> bool:
@@ -77,7 +79,7 @@ class Night:
         reports = (self.path / name for name in REPORT_FILES)
         evidence = (self.baseline_file, self.snapshot_file, self.after_file, self.run_file)
         # The manifest goes last, so that a removal which was cut short is taken up again.
-        for path in (*reports, *evidence, self.summary_file, self.manifest_file):
+        for path in (*reports, *evidence, self.unchecked_file, self.summary_file, self.manifest_file):
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()
@@ -89,6 +91,7 @@ class Archive:
         self.marker_file = path / "nightly.json"
         self.baseline_file = path / "baseline.json.gz"
         self.lock_file = path / "lock"
+        self.untold_file = path / "untold.json"
         self.latest_link = path / "latest"
         self.runs_folder = path / "runs"
 
@@ -98,11 +101,19 @@ class Archive:
         candidates = [cls(path), *([cls(path.resolve().parent)] if path.resolve().name == "runs" else [])]
         return next((archive for archive in candidates if os.path.isfile(archive.marker_file)), None)
 
+    def owns(self, path: Path) -> bool:
+        """Whether nightly runs write there."""
+        ours = (self.marker_file, *self._contents)
+        return any(path.resolve().is_relative_to(each.resolve()) for each in ours)
+
+    @property
+    def _contents(self) -> tuple[Path, ...]:
+        return self.baseline_file, self.lock_file, self.untold_file, self.latest_link, self.runs_folder
+
     def create(self) -> None:
         """Make the folder or check it. One that holds another's files under our names is refused."""
         # Looked at before the marker, which a run that starts at the same moment writes first.
-        ours = (self.baseline_file, self.lock_file, self.latest_link, self.runs_folder)
-        taken = [path.name for path in ours if os.path.lexists(path)]
+        taken = [path.name for path in self._contents if os.path.lexists(path)]
         if os.path.exists(self.marker_file):
             read_stored(self.marker_file, _Header)
         elif taken:

@@ -9,6 +9,7 @@ from rdmacheck.audit.sources.files import MAX_SNAPSHOT_BYTES
 from rdmacheck.errors import InputError
 from rdmacheck.nightly.archive import REPORT_FILES, Archive, Manifest, Night
 from rdmacheck.nightly.baseline import next_baseline
+from rdmacheck.nightly.changes import record_changes
 from rdmacheck.nightly.history import read_history
 from rdmacheck.nightly.saved import open_night
 from rdmacheck.reports.report import Report
@@ -34,7 +35,7 @@ def start_night(archive: Archive, policies: list[Path]) -> Night:
 
 
 def write_reports(archive: Archive, night: Night) -> Report:
-    report = open_night(night)
+    report = record_changes(archive, night, open_night(night))
     write_json(night.summary_file, summarise(report))
     report.trend = read_history(archive.path, report)
     for file, output_format in REPORT_FILES.items():

@@ -53,7 +53,7 @@ class Lock:
                 raise RdmacheckError(
                     f"another nightly run is using {self._path.parent}: process {holder.pid} on {holder.machine}, "
                     f"since {time.strftime('%Y-%m-%d %H:%M:%S UTC', time.gmtime(holder.since))}. Waited {wait:g} s "
-                    f"(rdmacheck_nightly_wait). If that process is gone, delete {self._path}."
+                    f"(--wait, or rdmacheck_nightly_wait). If that process is gone, delete {self._path}."
                 )
             time.sleep(_POLL_SECONDS)
 

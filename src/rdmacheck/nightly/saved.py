@@ -62,7 +62,7 @@ def _night_run(night: Night) -> Run:
         return load_run(night.run_file)
     if os.path.exists(RunFolder(night.evidence_folder).run_file):
         return load_run(night.evidence_folder)
-    raise InputError("the run ended before it began. The playbook's output says why.")
+    raise InputError("the run ended before it began. Its output says why.")
 
 
 def _add_audit(report: Report, night: Night, manifest: Manifest) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +12,10 @@ from typing import TYPE_CHECKING, Literal
 
 from rdmacheck.catalogue import unreleased_profiles
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
+from rdmacheck.results.changes import Change, Status
 from rdmacheck.results.facts import Between, Probed, lost_packets
 from rdmacheck.results.folding import fold
+from rdmacheck.results.standing import Standing
 from rdmacheck.support.text import in_brackets
 
 if TYPE_CHECKING:
@@ -46,6 +49,8 @@ class Report:
     verbose: bool = False
     #: The user's job, where one was accounted for.
     job: JudgedJob | None = None
+    #: A night's findings against those of the night before. None where there is nothing to hold them against.
+    changes: list[Change] | None = None
 
     @classmethod
     def of_run(cls, run: Run, path: Path | None = None) -> Report:
@@ -61,6 +66,26 @@ class Report:
 
         job = judge_job(record)
         return cls({"account": job.results}, record.before.time, snapshot=record.after, path=path, job=job)
+
+    def with_changes(self, changes: list[Change]) -> Report:
+        """A copy in which each finding has its `Standing`."""
+        marked = {id(change.finding): Standing(change.status.value).mark(change.finding) for change in changes}
+        parts = {source: [marked.get(id(each), each) for each in results] for source, results in self.parts.items()}
+        return replace(self, parts=parts, changes=changes)
+
+    @cached_property
+    def former_findings(self) -> list[tuple[Status, Result]]:
+        """For people: those of earlier nights that are fixed or could not be checked, with like ones folded."""
+        former = []
+        for status in (Status.NOT_CHECKED, Status.FIXED):
+            rows = fold(_each_outage_once(change.finding for change in self.changes or () if change.status is status))
+            former += [(status, row) for row in rows]
+        return former
+
+    @property
+    def change_tally(self) -> str:
+        counts = Counter(change.status for change in self.changes or ())
+        return ", ".join(f"{counts[status]:,} {status.replace('-', ' ')}" for status in Status if counts[status])
 
     @property
     def kind(self) -> str:
@@ -155,6 +180,14 @@ class Report:
             profiles.update(port.emulated for host in self.run.hosts.values() for port in host.ports if port.emulated)
         soak = [self.run.soak.summary] if self.run and self.run.soak else []
         return [*_emulation_notes(sorted(profiles)), *soak, *self.remarks]
+
+
+def _each_outage_once(findings: Iterable[Result]) -> list[Result]:
+    """The audit and the validation both see a host or a link that is down."""
+    distinct: dict[object, Result] = {}
+    for each in findings:
+        distinct.setdefault((each.place, each.cause) if each.place and each.cause in _DOWN else id(each), each)
+    return list(distinct.values())
 
 
 def _emulation_notes(profiles: list[str]) -> list[str]:

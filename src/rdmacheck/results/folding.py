@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from rdmacheck.results.place import HostPlace, Place
 from rdmacheck.results.result import Fact, Result, worst_first
+from rdmacheck.results.standing import Standing
 from rdmacheck.results.verdict import Verdict
 from rdmacheck.support import hostlist
 from rdmacheck.support.text import counted
@@ -52,7 +53,7 @@ def _after_its_place(result: Result) -> str | None:
 
 
 def _key(result: Result) -> Hashable:
-    kind = (result.verdict, result.check, result.cause)
+    kind = (result.verdict, result.check, result.cause, result.fact(Standing))
     if foldable := _foldable(result):
         # A finding on an emulated device must not be taken for one on hardware.
         return kind, result.verdict.is_problem and result.emulated, type(foldable), foldable.likeness(result)
@@ -68,7 +69,8 @@ def _merge(group: list[Result]) -> Result:
         return replace(first, message=foldable.shorten(first)) if foldable and first.verdict is Verdict.PASS else first
     message = foldable.summarise(group) if foldable else f"{where(group)}: {_after_its_place(first)}"
     profiles = sorted({profile for result in group for profile in result.profiles})
-    return replace(first, message=message, place=None, emulated=", ".join(profiles) or None, facts=())
+    facts = tuple(fact for fact in first.facts if isinstance(fact, Standing))
+    return replace(first, message=message, place=None, emulated=", ".join(profiles) or None, facts=facts)
 
 
 def where(group: list[Result]) -> str:

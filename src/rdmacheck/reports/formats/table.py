@@ -11,7 +11,9 @@ from rdmacheck.reports.lines import labels
 from rdmacheck.reports.plain_words import explanations, seen_and_advice, sentences
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result, Verdict
+from rdmacheck.results.changes import Status
 from rdmacheck.results.facts import Symptoms, symptoms_of
+from rdmacheck.results.standing import Standing
 from rdmacheck.support.terminal import page_width, screen_width
 from rdmacheck.support.text import counted, printable
 
@@ -73,10 +75,14 @@ def _lines(report: Report, width: int) -> Iterator[Text]:
     rows = report.results if report.verbose else _with_few_rows_a_check(report.folded)
     verdict_width = max((len(row.verdict) for row in rows), default=0)
     page = _Page(Console(), width, verdict_width, max((len(row.check) for row in rows), default=0))
-    for row, following in zip(rows, [*rows[1:], None], strict=False):
-        yield from page.row(row, _paragraphs(row, verbose=report.verbose))
-        if following is None or (row.verdict.is_problem and not following.verdict.is_problem):
-            yield Text()
+    findings = [row for row in rows if row.verdict.is_problem]
+    blocks = [
+        [line for row in findings for line in page.row(row, _paragraphs(row, verbose=report.verbose))],
+        list(_former_findings(report, page)),
+        [line for row in rows[len(findings) :] for line in page.row(row, _paragraphs(row, verbose=report.verbose))],
+    ]
+    for block in filter(None, blocks):
+        yield from (*block, Text())
     yield from _figures(report)
     for note in _notes(report, rows):
         yield from page.wrap(Text(printable(note), "dim"))
@@ -90,6 +96,13 @@ def _figures(report: Report) -> Iterator[Text]:
 
         heading, *lines = job_table(report.job.figures, None if report.verbose else _MOST_HOST_ROWS).lines()
         yield from (Text(heading, "bold"), *map(Text, lines), Text())
+
+
+def _former_findings(report: Report, page: _Page) -> Iterator[Text]:
+    for status, finding in report.former_findings:
+        seen = sentences(printable(finding.message))[0]
+        lead_in = ("Fixed: ", "green") if status is Status.FIXED else ("Not checked again: ", "bold")
+        yield from page.wrap(Text(seen + printable(labels(finding))), Text.assemble(lead_in))
 
 
 def _with_few_rows_a_check(rows: list[Result]) -> list[Result]:
@@ -117,6 +130,8 @@ def _paragraphs(result: Result, *, verbose: bool) -> list[tuple[str, Text]]:
     text = Text(seen).append(printable(labels(result)), "dim")
     if result.place:
         text.highlight_words([printable(result.place)], "bold")
+    if standing := result.fact(Standing):
+        text = Text.assemble((f"{standing.status.capitalize()}: ", "bold"), text)
     paragraphs = [("", text)]
     if not advice and result.cause:
         advice = result.cause.advice
@@ -140,6 +155,8 @@ def _notes(report: Report, rows: list[Result]) -> list[str]:
         tests = counted(len(report.outweighed), "test")
         notes.append(f"Not shown: {tests} that passed between ports that failed other tests.")
     notes += [f"Note: {note}" for note in report.notes]
+    if report.change_tally:
+        notes.append(f"Findings against the night before: {report.change_tally}.")
     if report.trend is None:
         return notes
     if len(report.trend.runs) > 1:

@@ -9,6 +9,7 @@ from rdmacheck.reports.report import Report
 from rdmacheck.reports.trend import Trend, summarise
 from rdmacheck.results import Result, Verdict
 from rdmacheck.results.facts import Symptom, Symptoms, symptoms_of
+from rdmacheck.results.standing import Standing
 from rdmacheck.support import hostlist
 from rdmacheck.support.text import counted
 
@@ -21,7 +22,7 @@ _LONGEST_HOST_LIST = 60
 class Finding:
     result: Result
     source: str
-    #: `new`, or for how many runs it has stood. None with no history.
+    #: In a night, `new` or `continuing`. In other runs with a history, `new` or for how many it has stood.
     age: str | None
 
     @property
@@ -63,6 +64,8 @@ def findings_of(report: Report, trend: Trend) -> list[Finding]:
 
 
 def _age(result: Result, trend: Trend) -> str | None:
+    if standing := result.fact(Standing):
+        return standing.status
     if result.host is None or result.verdict is Verdict.WARN or len(trend.runs) < 2:
         return None
     streak = trend.streak(result.host)
