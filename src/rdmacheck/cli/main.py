@@ -27,6 +27,7 @@ _JOBS = {
     },
     "Understand results": {
         "explain": "Say what a counter or a cause means, and what to try.",
+        "compare": "Show what differs between two runs, nights or kernels.",
         "report": "Judge a saved run again, and show it in any format.",
     },
     "Try it with no hardware": {

@@ -24,6 +24,7 @@ Stored = TypeVar("Stored")
 class _Header(msgspec.Struct):
     format: int = 0
     kind: str = ""
+    hosts: msgspec.Raw = msgspec.Raw()
 
 
 class RunFolder:
@@ -70,6 +71,18 @@ def load_run(path: Path) -> Run:
     return folder.assemble()
 
 
+def is_snapshot(path: Path) -> bool:
+    """Of the stored forms, only a snapshot has a format and hosts, and names no kind."""
+    if not path.is_file():
+        return False
+    header = _decode(_text_of(path), _Header, path)
+    return bool(header.format and header.hosts and not header.kind)
+
+
+def _text_of(path: Path) -> str:
+    return decode_text(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), path)
+
+
 def load_saved(path: Path) -> Run | JobRecord:
     """As `load_run`, or else a job that was accounted for."""
     return load_run(path) if path.is_dir() else _load_any_file(path)
@@ -83,7 +96,7 @@ def _load_file(path: Path) -> Run:
 
 
 def _load_any_file(path: Path) -> Run | JobRecord:
-    text = decode_text(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), path)
+    text = _text_of(path)
     header = _decode(text, _Header, path)
     if header.kind not in _NEWEST_FORMATS:
         raise InputError(f"{path}: not a saved run; `rdmacheck validate --save FILE` writes one")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rdmacheck.evidence.job import JobRecord
     from rdmacheck.evidence.run import Run
     from rdmacheck.evidence.snapshot import Snapshot
+    from rdmacheck.reports.slowest import Ranking
     from rdmacheck.reports.trend import Trend
 
 Source = Literal["validation", "audit", "account", "provision"]
@@ -171,6 +172,14 @@ class Report:
             if result.host is not None and result.verdict.is_bad:
                 causes.setdefault(result.host, result.cause or Cause.UNDETERMINED)
         return causes
+
+    @cached_property
+    def slowest(self) -> Ranking | None:
+        if not self.observations:
+            return None
+        from rdmacheck.reports.slowest import rank
+
+        return rank(self.observations)
 
     @cached_property
     def notes(self) -> list[str]:

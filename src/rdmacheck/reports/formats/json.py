@@ -11,6 +11,8 @@ from rdmacheck.results.changes import Change, Status
 
 def write(report: Report) -> str:
     document = results_document(report.results)
+    if report.run:
+        document["slowest"] = report.slowest and report.slowest.to_json()
     if report.run and report.run.soak:
         document["soak"] = report.run.soak.to_json()
     if report.job:

@@ -84,6 +84,9 @@ def _lines(report: Report, width: int) -> Iterator[Text]:
     for block in filter(None, blocks):
         yield from (*block, Text())
     yield from _figures(report)
+    if report.verbose and report.slowest:
+        for line in (*report.slowest.lines(), report.slowest.meaning, ""):
+            yield from page.wrap(Text(printable(line)))
     for note in _notes(report, rows):
         yield from page.wrap(Text(printable(note), "dim"))
     yield from page.wrap(Text(f"{report.verdict.upper()}: {report.tally}", "bold"))

@@ -1,0 +1,1 @@
+"""What differs between two runs, nights or snapshots: findings, counters and behaviour."""
