@@ -42,9 +42,9 @@ def behaviour(before, after):
     return {(each.place and each.place.host, each.name): (each.before, each.after) for each in found}
 
 
-def one_transfer(survey=None, growth=None, hosts="ab"):
+def one_transfer(survey=None, growth=None, hosts="ab", **fields):
     run = run_of({name: survey or port() for name in hosts})
-    add_transfer(run, *hosts, growth)
+    add_transfer(run, *hosts, growth, **fields)
     return run
 
 
@@ -95,7 +95,7 @@ def test_a_counter_that_moves_otherwise_for_the_same_workload_is_named():
 def test_on_a_card_only_whether_a_counter_moves_counts():
     survey = port("mlx5")
     survey.counters["hw_counters"].values["np_cnp_sent"] = 0
-    still, few, many = (one_transfer(survey, {"a": {"np_cnp_sent": moved}}) for moved in (0, 3, 5))
+    still, few, many = (one_transfer(survey, {"a": {"np_cnp_sent": moved}}, rule="bounded") for moved in (0, 3, 5))
     assert (behaviour(few, many), behaviour(still, few)) == ({}, {("a", "np_cnp_sent"): (0, 3)})
 
 
