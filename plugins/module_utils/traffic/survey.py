@@ -10,6 +10,7 @@ import os
 import re
 import socket
 import struct
+import time
 from typing import Any, Sequence
 
 from ..counters import sysfs
@@ -68,6 +69,7 @@ class _Surveyor:
             "pci": device["pci"],
             "switch": self._switches.get(port["netdev"]),
             **{key: port[key] for key in ("link_layer", "lid", "lifespan", "counters")},
+            "at": time.monotonic(),
             "netdev": netdev,
             "netdev_mtu": int(mtu) if mtu else None,
             "gids": gids,

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from rdmacheck.counters.port import PortId
+from rdmacheck.evidence.movement import Movement, since_survey
 from rdmacheck.evidence.ports import ports_of
 from rdmacheck.evidence.run import Job, Record, Run
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
@@ -93,6 +95,19 @@ class Case:
 
     def records_of(self, job: Job) -> list[Record | None]:
         return [self.record_of(job, end) for end in range(len(job.ends))]
+
+    @cached_property
+    def lead_ins(self) -> dict[PortId, Movement | None]:
+        """What each port counted from the survey to its first job, all of which is the traffic of others."""
+        found: dict[PortId, Movement | None] = {}
+        for job in self.run.jobs:
+            for end, record in zip(job.ends, self.records_of(job), strict=True):
+                if end in found:
+                    continue
+                found[end] = None
+                if record and record.readings:
+                    found[end] = since_survey(self.ports[end], record.readings[0])
+        return found
 
     def scope(self, place: HostPlace) -> HostPlace:
         """What a fault there is held against: the port alone, unless it is the host's only one or the host is lost."""

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from rdmacheck.counters.growth import Change, Growth
 from rdmacheck.evidence.ports import SurveyedPort
-from rdmacheck.evidence.run import Reading
+from rdmacheck.evidence.run import Folder, Reading
 
 NFTABLES = "nftables"
 _FIGURES = ("tx_packets", "tx_bytes", "rx_packets", "rx_bytes")
@@ -40,7 +40,20 @@ class Movement(Growth):
         """Other traffic kept the counters moving, before the job or after it."""
         return any(reading.earlier for reading in self._readings)
 
+    def rate(self, figure: str) -> float:
+        """Its growth in a second."""
+        if self.seconds <= 0:
+            return 0.0
+        return (self.traffic[figure].value or 0) / self.seconds
+
     def background_rate(self, figure: str) -> float:
         """The most that the figure grew in a second while the job sent nothing."""
         idle = [Movement(self.port, reading.earlier, reading) for reading in self._readings if reading.earlier]
-        return max(((span.traffic[figure].value or 0) / span.seconds for span in idle if span.seconds > 0), default=0.0)
+        return max((span.rate(figure) for span in idle), default=0.0)
+
+
+def since_survey(port: SurveyedPort, reading: Reading) -> Movement | None:
+    if port.survey.at is None:
+        return None
+    surveyed = Reading({name: Folder() for name in port.survey.counters}, port.survey.at)
+    return Movement(port, surveyed, reading)

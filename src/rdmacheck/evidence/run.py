@@ -77,6 +77,8 @@ class PortSurvey(Struct, omit_defaults=True):
     #: By IP version.
     gids: dict[str, Gid] = {}
     counters: dict[str, Folder] = {}
+    #: When they were read, on the node's monotonic clock.
+    at: float | None = None
     #: Why the device could not be opened.
     error: str | None = None
     pci: str | None = None

@@ -219,5 +219,15 @@ def test_on_a_busy_port_only_a_transfer_that_stands_out_passes():
     assert worst(busy(10, longer.count, skew=14)).verdict != "pass"
 
 
+@pytest.mark.parametrize(("rate", "verdict", "repeats"), [(0, "unknown", 1), (3, "unknown", 1), (470, "warn", 0)])
+def test_bursts_that_a_watch_missed_show_between_the_survey_and_the_first_job(rate, verdict, repeats):
+    run = transferred(with_strays(40, 17), kind="rxe-7.3", rule="auto")
+    survey, (before, _) = run.hosts["b"].ports[0], run.hosts["b"].records[0].readings
+    before.folders["hw_counters"].values |= survey.counters["hw_counters"].values
+    survey.counters["hw_counters"].values["rcvd_pkts"] -= 5 * rate
+    survey.at = before.at - 5
+    assert (worst(run).verdict, len(schedule_retests(Plan(), run))) == (verdict, repeats)
+
+
 def test_no_repeat_is_made_where_no_fair_amount_would_stand_out():
     assert (worst(busy(470)).verdict, schedule_retests(Plan(), busy(470))) == ("warn", [])

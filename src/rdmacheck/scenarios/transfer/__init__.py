@@ -43,7 +43,8 @@ class Transfers(Scenario[TransferJob]):
         records = case.records_of(job)
         conclusion = interruption(job.ends, records, readings=2)
         if conclusion is None:
-            transfer = Transfer(job, [case.ports[requester], case.ports[responder]], list(filter(None, records)))
+            ports = [case.ports[requester], case.ports[responder]]
+            transfer = Transfer(job, ports, list(filter(None, records)), case.lead_ins)
             conclusion = judge(transfer, Verdict(case.demands.recovered_loss))
         conclusion = conclusion.with_facts(Between(requester.host, responder.host), Sent(job.workload))
         title = f"{job.title} over IPv{job.ip}"

@@ -114,10 +114,12 @@ def _unmatched_acknowledgements(transfer: Transfer) -> list[Crossing]:
 
 def _judge_surplus(transfer: Transfer, surplus: list[Crossing]) -> Conclusion:
     """Other packets would explain it. Only on a quiet port, a second time and in bulk, is that too unlikely."""
-    if transfer.shared:
-        return Conclusion(Verdict.WARN, wording.surplus_on_busy_port(surplus), doubt=_doubt(transfer))
-    if not transfer.job.is_second_try:
-        return Conclusion(Verdict.UNKNOWN, wording.stray_packets(surplus), doubt=_doubt(transfer))
+    doubt = _doubt(transfer)
+    is_too_busy_to_repeat = doubt is None and not transfer.job.is_second_try
+    if transfer.shared or is_too_busy_to_repeat:
+        return Conclusion(Verdict.WARN, wording.surplus_on_busy_port(surplus), doubt=doubt)
+    if doubt:
+        return Conclusion(Verdict.UNKNOWN, wording.stray_packets(surplus), doubt=doubt)
     if any(2 * each.extra_packets >= transfer.data_crossings[0].flow.packets for each in surplus):
         return Conclusion(Verdict.FAIL, wording.surplus_again(surplus), culprit=_port_of(surplus))
     return Conclusion(Verdict.WARN, wording.surplus_on_busy_port(surplus))
@@ -156,7 +158,7 @@ def _doubt(transfer: Transfer) -> Doubt | None:
     job, data = transfer.job, transfer.data_crossings[0].flow
     wanted = {"packets": _LEAST_PACKETS, "bytes": _LEAST_BYTES}
     for unit in wanted:
-        rate = max(each.movement.background_rate(f"{each.side}_{unit}") for each in transfer.data_crossings)
+        rate = max(transfer.rate_beside(each, unit) for each in transfer.data_crossings)
         wanted[unit] += math.ceil(BACKGROUND_MARGIN * rate * _REPEAT_SECONDS / STANDING_OUT)
     times = max(1.0, wanted["packets"] / data.packets, wanted["bytes"] / data.bytes)
     if job.is_second_try or (times > 1 and times * data.packets > _MOST_PACKETS):

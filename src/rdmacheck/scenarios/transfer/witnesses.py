@@ -1,6 +1,6 @@
 """One transfer's evidence, arranged as three witnesses for each direction."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -8,6 +8,7 @@ from typing import Literal
 from rdmacheck.catalogue import Counter, Kind
 from rdmacheck.checks.crossing import Crossing, Fit
 from rdmacheck.checks.framing import framing_of
+from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.movement import NFTABLES, Movement
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Record
@@ -93,8 +94,15 @@ class Direction:
 
 
 class Transfer:
-    def __init__(self, job: TransferJob, ports: list[SurveyedPort], records: list[Record]) -> None:
+    def __init__(
+        self,
+        job: TransferJob,
+        ports: list[SurveyedPort],
+        records: list[Record],
+        lead_ins: Mapping[PortId, Movement | None],
+    ) -> None:
         self.job, self.ports, self.records = job, ports, records
+        self._lead_ins = lead_ins
         self.prediction = job.prediction
         requester, responder = Movement(ports[0], *records[0].readings), Movement(ports[1], *records[1].readings)
         if job.is_loopback:
@@ -179,6 +187,14 @@ class Transfer:
     @property
     def data_crossings(self) -> tuple[Crossing, Crossing]:
         return self.crossings_of(self.directions[-1 if self.job.op == "read" else 0])
+
+    def rate_beside(self, crossing: Crossing, unit: str) -> float:
+        """Of other traffic. A job's own short watch can fall between two bursts, which the lead-in does not."""
+        figure, lead_in = f"{crossing.side}_{unit}", self._lead_ins[crossing.movement.port.id]
+        watched = crossing.movement.background_rate(figure)
+        if watched or lead_in is None:
+            return watched
+        return lead_in.rate(figure)
 
     def with_fit(self, fit: Fit) -> list[Crossing]:
         return [crossing for crossing in self.crossings if crossing.fit is fit]
