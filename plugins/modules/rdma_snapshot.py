@@ -75,6 +75,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+policy:
+  description: The variable C(rdmacheck_policy) as this task saw it, for M(rdmacheck.fabric.rdma_audit).
+  returned: when it is set and the rdmacheck Python package is installed
+  type: dict
 host:
   description: The host's part of a snapshot. A host without RDMA has no devices.
   returned: success

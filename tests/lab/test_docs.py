@@ -41,6 +41,7 @@ def as_script(text):
 def run_blocks(page, folder):
     for language, file, text in blocks(page):
         if file:
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_text(text)
         elif language in ("sh", "python"):
             command = ["bash", "-c", as_script(text)] if language == "sh" else [sys.executable, "-c", text]
@@ -53,7 +54,7 @@ def run_blocks(page, folder):
 @pages_with("sh")
 def test_the_examples_of_a_page_work(page, tmp_path):
     folder = tmp_path / ".rdmacheck/lab"
-    if any("rdmacheck lab up" in text for language, _, text in blocks(page) if language == "sh"):
+    if any("rdmacheck lab up" in text for language, file, text in blocks(page) if file or language == "sh"):
         try:
             run_blocks(page, tmp_path)
         finally:

@@ -74,6 +74,12 @@ def test_a_role_prints_the_commands_table_and_fails_only_the_host_at_fault(tmp_p
     assert max(len(line) for line in done.stdout.splitlines() if "node2" in line) < 160
 
 
+def test_a_policy_that_is_given_to_the_role_applies(tmp_path):
+    tasks = play(tmp_path, role(AUDIT, rdmacheck_policy={"expect": {"ports": 2}}))
+    done = playbook("-i", inventory(tmp_path), "-l", "node3", tasks)
+    assert (done.returncode, "FAIL node3: missing-ports" in done.stdout) == (2, True), done.stdout
+
+
 def test_a_bad_link_fails_the_run_and_no_host(tmp_path):
     done = playbook("-i", inventory(tmp_path), play(tmp_path, bad_link(), LATER))
     assert (done.returncode, charged(done.stdout)) == (2, ([], [])), done.stdout

@@ -34,7 +34,11 @@ def read_host(task: Task, options: dict[str, Any]) -> dict[str, Any]:
     if reply.error:
         return failure(reply.error)
     record = reply.answer["host"]
-    return {"changed": False, "host": json.dumps(record) if options["as_json"] else record}
+    result = {"changed": False, "host": json.dumps(record) if options["as_json"] else record}
+    # The task that judges sees each host's `hostvars`, which leave out the variables of the play and of the role.
+    if policy := fleet.variable(fleet.hosts[0], "rdmacheck_policy"):
+        result["policy"] = policy
+    return result
 
 
 def _host(variables: Mapping[str, Any], registered: str) -> Host:
@@ -44,7 +48,10 @@ def _host(variables: Mapping[str, Any], registered: str) -> Host:
         host = failed_host(plain(result.get("msg", "it left the play before it was read")))
     else:
         host = host_from_record(json.loads(record) if isinstance(record, str) else plain(record))
-    return add_inventory(host, lambda name: plain(variables[name]) if name in variables else None)
+    add_inventory(host, lambda name: plain(variables[name]) if name in variables else None)
+    if "policy" in result:
+        host.policy = plain(result["policy"])
+    return host
 
 
 def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
