@@ -22,7 +22,7 @@ SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.1, 86400
 #: The kernel's own limit on `lifespan`.
 _LONGEST_CACHE_SECONDS = 10
 #: A reading takes longer than this to reach a host, so a shorter lag needs no second one.
-_NEGLIGIBLE_SECONDS = 0.05
+NEGLIGIBLE_SECONDS = 0.05
 
 
 def least_bytes(given: int | str | None) -> int | None:
@@ -50,7 +50,7 @@ def lag_seconds(snapshot: Snapshot) -> float:
 def settled(read: Reader, first: Snapshot) -> Snapshot:
     """A reading that holds all the traffic that had ended when `first` was taken."""
     lag = lag_seconds(first)
-    if lag < _NEGLIGIBLE_SECONDS:
+    if lag < NEGLIGIBLE_SECONDS:
         return first
     time.sleep(lag)
     return read()

@@ -54,7 +54,7 @@ def _host(variables: Mapping[str, Any], registered: str) -> Host:
     return host
 
 
-def _gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
+def gather(task_vars: Mapping[str, Any], registered: str) -> Snapshot:
     hostvars = task_vars["hostvars"]
     hosts = {name: _host(hostvars[name], registered) for name in plain(task_vars["ansible_play_hosts_all"])}
     return assemble(hosts, sorted(plain(list(task_vars["groups"]))), plain(task_vars.get("ansible_limit")))
@@ -87,7 +87,7 @@ def _hand_over(options: dict[str, Any], folders: Sequence[Path], path: Path) -> 
 
 def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any], folders: Sequence[Path] = ()) -> dict[str, Any]:
     try:
-        snapshot = _gather(task_vars, options["registered"])
+        snapshot = gather(task_vars, options["registered"])
         if not options["judge"]:
             if criteria := os.environ.get(CRITERIA_VARIABLE):
                 _hand_over(options, folders, Path(criteria))
