@@ -16,7 +16,7 @@ options:
   step:
     description:
       - V(start) checks the options against the first reading, so that a mistake costs no job.
-      - V(finish) judges. Of O(min_bytes), O(policy), O(save) and O(results), it takes those that it lacks from O(start).
+      - V(finish) judges. Of O(min_bytes), O(policy), O(save) and O(results), it takes any it lacks from O(start).
     type: str
     choices: [start, finish]
     required: true
@@ -84,7 +84,7 @@ settle_seconds:
   type: int
   sample: 2
 figures:
-  description: The job's bytes, packets and troubles, with those of its C(hosts), C(rails) and C(ports). Null is unknown.
+  description: The job's bytes, packets and troubles, and those of its C(hosts), C(rails) and C(ports). Null is unknown.
   returned: by finish
   type: dict
   sample: {rdma_bytes: 16960480, ip_tx_bytes: 59200, resends: 0, hosts: {gpu01: {tx_bytes: 16957456}}}

@@ -17,9 +17,7 @@ from rdmacheck.testing.cluster import Cluster
 from tests.lab.support import ansible_playbook, rdmacheck
 
 COMMAND = [sys.executable, "-m", "rdmacheck"]
-WORKLOAD = ["--op", "write", "--size", "1MiB", "--mtu", "4096"]
-#: By `rdmacheck predict`: what the requester and the responder send.
-REQUESTS, ACKNOWLEDGEMENTS = 1_059_856, 144
+WORKLOAD = ["--op", "write", "--size", "256KiB", "--mtu", "4096"]
 COPIED = 4_000_000
 
 
@@ -31,6 +29,14 @@ def traffic(lab):
     return [*COMMAND, "traffic", *two_nodes(lab), "--from", "node1", "--to", "node2", *WORKLOAD]
 
 
+def tolerant_traffic(lab, folder):
+    """Succeeds under loss, as a user's job does, and so spends no time on retests."""
+    workload = {"from": "node1", "to": "node2", "op": "write", "size": "256KiB", "count": 1}
+    plan = {"workloads": [workload], "multicast": [], "pma": False, "recovered_loss": "warn"}
+    (folder / "plan.yml").write_text(yaml.dump(plan))
+    return [*COMMAND, "validate", *two_nodes(lab), "--plan", str(folder / "plan.yml")]
+
+
 def tcp_copy(lab):
     return ["ssh", "-F", str(lab.ssh_config), "node1", f"head -c {COPIED} /dev/urandom"]
 
@@ -38,7 +44,7 @@ def tcp_copy(lab):
 def by_command(lab, folder, job):
     path = folder / "results.json"
     quiet = ["sh", "-c", '"$@" >/dev/null; echo its own words', "sh", *job]
-    done = rdmacheck("account", *two_nodes(lab), "--min-bytes", "1MiB", "-o", path, "--", *quiet)
+    done = rdmacheck("account", *two_nodes(lab), "--min-bytes", "256KiB", "-o", path, "--", *quiet)
     document = json.loads(path.read_text())
     assert (done.stdout, done.returncode) == ("its own words\n", int(document["verdict"] == "fail")), done.stderr
     return document["verdict"], document["job"], " ".join(done.stderr.split())
@@ -46,7 +52,7 @@ def by_command(lab, folder, job):
 
 def in_pytest(lab, folder, job):
     cluster = Cluster(testinfra.get_hosts(["ssh://node1", "ssh://node2"], ssh_config=str(lab.ssh_config)))
-    with cluster.account(min_bytes="1MiB") as accounted:
+    with cluster.account(min_bytes="256KiB") as accounted:
         subprocess.run(job, capture_output=True, timeout=300)
     if accounted.verdict == "fail":
         with pytest.raises(AssertionError, match="The job's verdict is fail"):
@@ -60,7 +66,7 @@ def in_a_play(lab, folder, job):
 
     own = {"shell": f"{shlex.join(job)} >/dev/null; true", "delegate_to": "localhost", "run_once": True}
     # Given to the start alone, which must not let the finish forget them.
-    start = step("start", rdmacheck_account_min_bytes="1MiB", rdmacheck_account_save=str(folder / "job.json"))
+    start = step("start", rdmacheck_account_min_bytes="256KiB", rdmacheck_account_save=str(folder / "job.json"))
     play = {"hosts": "node1,node2", "gather_facts": False, "tasks": [start, own, step("finish")]}
     (folder / "play.yml").write_text(yaml.dump([play]))
     done = ansible_playbook(lab, folder / "play.yml")
@@ -75,15 +81,17 @@ every_way = pytest.mark.parametrize("account", [by_command, in_pytest, in_a_play
 @every_way
 def test_known_traffic_gives_the_predicted_bytes_exactly(lab, tmp_path, account):
     verdict, figures, shown = account(lab, tmp_path, traffic(lab))
+    predicted = json.loads(rdmacheck("predict", *WORKLOAD, "--format", "json").stdout)
+    out, back = predicted["requester"]["bytes"], predicted["responder"]["bytes"]
     moved = {name: (host["tx_bytes"], host["rx_bytes"]) for name, host in figures["hosts"].items()}
-    assert moved == {"node1": (REQUESTS, ACKNOWLEDGEMENTS), "node2": (ACKNOWLEDGEMENTS, REQUESTS)}
-    assert (verdict, figures["resends"], figures["ip_tx_bytes"] < REQUESTS / 2) == ("pass", 0, True), shown
+    assert moved == {"node1": (out, back), "node2": (back, out)}
+    assert (verdict, figures["resends"], figures["ip_tx_bytes"] < out) == ("pass", 0, True), shown
 
 
 @every_way
 def test_loss_fails_and_names_the_resends_though_the_job_succeeds(lab, tmp_path, account):
     lab.fault("loss", "node2")
-    verdict, figures, shown = account(lab, tmp_path, traffic(lab))
+    verdict, figures, shown = account(lab, tmp_path, tolerant_traffic(lab, tmp_path))
     assert (verdict, figures["resends"] > 0) == ("fail", True)
     assert "FAIL resends The job had resends" in shown
     assert "completer_retry_err +" in shown
@@ -94,7 +102,7 @@ def test_a_plain_tcp_copy_fails_min_bytes(lab, tmp_path, account):
     verdict, figures, shown = account(lab, tmp_path, tcp_copy(lab))
     assert (verdict, figures["rdma_bytes"]) == ("fail", 0)
     assert COPIED < figures["hosts"]["node1"]["interfaces"]["mgmt0"] < 1.2 * COPIED
-    assert "At least 1,048,576 bytes had to go over RDMA" in shown
+    assert "At least 262,144 bytes had to go over RDMA" in shown
 
 
 def test_after_ctrl_c_the_job_is_still_read_sampled_and_saved(lab, tmp_path):

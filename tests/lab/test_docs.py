@@ -69,7 +69,7 @@ def test_the_examples_of_a_page_work(page, tmp_path):
 def test_the_other_examples_name_commands_options_and_targets_that_exist(page):
     shown = "".join(text for language, _, text in blocks(page) if language == "console")
     for line in re.findall(r"^\$ (.*)", shown, re.MULTILINE):
-        program, *words = shlex.split(line, comments=True)
+        program, *words = shlex.split(line.partition(" -- ")[0], comments=True)
         if program == "make":
             assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
         elif program == "rdmacheck":

@@ -113,7 +113,8 @@ class _Samples:
     def __init__(self, first: Snapshot, interval: float) -> None:
         self.spans: list[Span] = []
         self.reset_hosts: set[str] = set()
-        self._last, self._last_time, self._interval = first, time.monotonic(), interval
+        self._first = self._last = first
+        self._last_time, self._interval = time.monotonic(), interval
         self._due = self._last_time + interval
 
     def seconds_to_next(self) -> float:
@@ -130,6 +131,16 @@ class _Samples:
         self.spans.append(Span(now - self._last_time, rdma.least, ip.least, resends.least, rdma.exact is None))
         self.reset_hosts.update(host.name for host in job.hosts if any(meter.was_reset for meter in host.meters))
         self._last, self._last_time = snapshot, now
+        self._take_back_false_ip()
+
+    def _take_back_false_ip(self) -> None:
+        """Soft-RoCE sent between the readings of a port and of its interface looks like IP, until the next sample."""
+        so_far = MeasuredJob(self._first, self._last).ip_bytes().exact
+        excess = 0.0 if so_far is None else max(0.0, sum(span.ip_bytes for span in self.spans) - so_far)
+        for span in reversed(self.spans):
+            taken = min(excess, span.ip_bytes)
+            span.ip_bytes -= taken
+            excess -= taken
 
 
 def _merged(one: Span, other: Span) -> Span:

@@ -105,6 +105,18 @@ def test_any_number_of_samples_make_few_spans_that_lose_no_byte(monkeypatch):
     assert sum(span.rdma_bytes for span in record.spans) == Report.of_job(record).job.figures.rdma_bytes > 30 * MB
 
 
+def test_soft_roce_caught_between_two_counters_is_not_charted_as_ip():
+    def sent(on_port):
+        return Job(driver="rxe").send("n1", "n2", on_port).carry("n1", "eth0", 8 * MB + 14 * 2000).snapshots()[1]
+
+    sampled = threading.Event()
+    taken = Recording(lambda: sent(8 * MB), Job(driver="rxe").snapshots()[0], Policy(), None)
+    with taken.sampling(0.1, lambda: sampled.set() or sent(4 * MB)):
+        assert sampled.wait(60)
+    spans = taken.finish(Ending()).spans
+    assert (spans[0].rdma_bytes, {span.ip_bytes for span in spans}) == (4 * MB, {0})
+
+
 def test_the_chart_is_to_scale():
     chart = chart_of([Span(1, 0, 2 * MB, 0), Span(3, 30 * MB, 0, 5)])
     assert [(step.left, step.right, step.rdma, step.ip) for step in chart.steps] == [

@@ -72,7 +72,7 @@ def test_min_bytes_is_met_to_the_byte_and_by_a_set_that_only_receives():
 def test_a_fall_back_to_the_management_network_warns_and_fails_a_limit():
     job = Job().carry("n1", "mgmt0", 50 * MB)
     assert problems(job.judge()) == {("warn", "transport", "not-rdma", None)}
-    assert "ordinary IP 50 MB (mostly on mgmt0)" in only(job.judge(), "transport").message
+    assert "50 MB over ordinary IP (mostly on mgmt0)" in only(job.judge(), "transport").message
     assert problems(job.judge(min_bytes=MB)) == problems(job.judge({"job": {"max_ip_share": 0.5}})) == {TOO_LITTLE}
 
 

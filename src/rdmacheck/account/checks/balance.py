@@ -45,7 +45,7 @@ def check_balance(job: MeasuredJob, most_outside: float | None, *, has_failed_fo
         return result(Verdict.WARN, text, Cause.COUNTER_SKEW)
     if has_failed_for_loss and balance.sent > balance.received:
         text = f"{totals}. The other {gap:,} were lost on the way, or went to hosts outside the set."
-        return result(Verdict.WARN, text, Cause.LOSS)
+        return result(Verdict.WARN, f"{text} If the job uses no other hosts, all were lost.", Cause.LOSS)
     return result(Verdict.PASS, f"{totals}. {_explanation(balance, gap)}")
 
 

@@ -25,8 +25,8 @@ class Split(Fact, frozen=True):
 
 def check_transport(job: MeasuredJob, min_bytes: int | None, most_ip: float | None) -> Iterator[Result]:
     """Too few bytes over RDMA fail, as does too large a share of IP. Without either limit, a fall-back only warns."""
-    rdma, ip = job.rdma_bytes, job.ip_bytes()
-    seen = f"Over RDMA went {in_bytes(rdma)}, and over ordinary IP {in_bytes(ip)}{in_brackets(_busiest(job.hosts))}."
+    rdma, ip, busiest = job.rdma_bytes, job.ip_bytes(), _busiest(job.hosts)
+    seen = f"The job moved {in_bytes(rdma)} over RDMA and {in_bytes(ip)} over ordinary IP{in_brackets(busiest)}."
     problems = [*_too_little(rdma, min_bytes), *_too_much_ip(rdma, ip, most_ip)]
     if not problems and most_ip is None:
         problems += _suspicions(job, min_bytes)
