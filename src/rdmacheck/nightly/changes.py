@@ -21,7 +21,7 @@ from rdmacheck.support.files import write_json
 
 class _Unchecked(Struct, kw_only=True):
     format: int = NIGHTLY_FORMAT
-    #: By the night that last had them, the messages of the findings.
+    #: By the night that last had them, the keys of the findings.
     findings: dict[str, list[str]]
 
 
@@ -40,11 +40,17 @@ def record_changes(archive: Archive, night: Night, report: Report) -> Report:
     """As `mark_changes`, and note for the next night what this one could not check."""
     earlier = _open_findings(archive, night) or {}
     changes = _match(earlier, report)
-    unchecked = {change.finding.message for change in changes if change.status is Status.NOT_CHECKED}
-    by_night = {name: [each.message for each in found if each.message in unchecked] for name, found in earlier.items()}
+    unchecked = {_key(change.finding) for change in changes if change.status is Status.NOT_CHECKED}
+    by_night = {name: sorted(unchecked.intersection(map(_key, found))) for name, found in earlier.items()}
     if unchecked:
         write_json(night.unchecked_file, _Unchecked(findings={name: each for name, each in by_night.items() if each}))
     return report.with_changes(changes)
+
+
+def _key(finding: Result) -> str:
+    """Finds it again among the results of its own night."""
+    topics = sorted(map(str, finding.topics))
+    return f"{finding.verdict} {finding.check} {finding.cause} at {finding.place}: {topics}"
 
 
 def _match(earlier: dict[str, list[Result]], report: Report) -> list[Change]:
@@ -77,6 +83,6 @@ def _carried(archive: Archive, previous: Night) -> dict[str, list[Result]]:
     with contextlib.suppress(InputError):
         noted = read_stored(previous.unchecked_file, _Unchecked).findings
         for night in archive.nights():
-            if night.exists and (messages := set(noted.get(night.path.name, ()))):
-                carried[night.path.name] = [each for each in open_night(night).results if each.message in messages]
+            if night.exists and (keys := set(noted.get(night.path.name, ()))):
+                carried[night.path.name] = [each for each in open_night(night).results if _key(each) in keys]
     return carried
