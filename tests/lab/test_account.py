@@ -109,11 +109,14 @@ def test_after_ctrl_c_the_job_is_still_read_sampled_and_saved(lab, tmp_path):
     saved = tmp_path / "job.json"
     options = [*two_nodes(lab), "--sample", "0.1", "--save", saved, "--format", "json"]
     process = subprocess.Popen(
-        [*COMMAND, "account", *options, "sh", "-c", "echo running; exec sleep 100"],
+        [*COMMAND, "account", *options, "sh", "-c", "head -n 1; exec sleep 100"],
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
+    process.stdin.write(b"running\n")
+    process.stdin.flush()
     assert process.stdout.readline() == b"running\n"
     os.killpg(process.pid, signal.SIGINT)
     document = json.loads(process.communicate(timeout=60)[0])

@@ -1,7 +1,7 @@
 """Pair the two readings of each host, device and port, and say how far each counter moved."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rdmacheck.account.tally import UNKNOWN, ZERO, Tally, greater, total
@@ -71,6 +71,7 @@ class MeteredPort:
     before: AuditedPort
     #: Its own, and then those of the interfaces beneath it.
     meters: list[Meter]
+    _traffic: dict[str, Tally] = field(default_factory=dict, init=False)
 
     @property
     def is_in_use(self) -> bool:
@@ -83,6 +84,11 @@ class MeteredPort:
 
     def traffic(self, figure: str) -> Tally:
         """One of the catalogue's `FIGURES`."""
+        if figure not in self._traffic:
+            self._traffic[figure] = self._measure(figure)
+        return self._traffic[figure]
+
+    def _measure(self, figure: str) -> Tally:
         own = self.meters[0]
         moved = own.growth.at_least(figure)
         if moved is None:

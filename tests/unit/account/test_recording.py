@@ -1,11 +1,13 @@
 """Running the command, waiting for slow counters, sampling, and the reports of a saved job."""
 
+import fcntl
 import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
+import termios
 import threading
 from xml.etree import ElementTree
 
@@ -52,6 +54,28 @@ def test_a_signal_reaches_the_command_which_may_finish_its_work(name, is_interru
     process.send_signal(number)
     output, ending = process.communicate(timeout=60)
     assert (output, f"status=0, error=None, is_interrupted={is_interrupted}" in ending.decode()) == (b"saved\n", True)
+
+
+def test_ctrl_c_at_a_terminal_reaches_the_command_only_once():
+    """SIGUSR1, which is passed on after any copy of the SIGINT, tells the command when to look for one."""
+    script = (
+        "import os, signal as s; s.pthread_sigmask(s.SIG_BLOCK, [s.SIGINT, s.SIGUSR1]); print(flush=True);"
+        "first = s.sigtimedwait([s.SIGINT], 50); os.kill(os.getppid(), s.SIGUSR1); s.sigtimedwait([s.SIGUSR1], 50);"
+        "print(first.si_pid, s.SIGINT in s.sigpending())"
+    )
+    keyboard, terminal = os.openpty()
+
+    def attach():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+
+    process = started(sys.executable, "-c", script, preexec_fn=attach)
+    process.stdout.readline()
+    os.write(keyboard, b"\x03")
+    output, _ = process.communicate(timeout=60)
+    os.close(keyboard)
+    os.close(terminal)
+    assert output == b"0 False\n"
 
 
 @pytest.mark.parametrize(("given", "size"), [(None, None), (5, 5), ("0", 0), ("1.5 KiB", 1536), ("2tb", 2 * 10**12)])

@@ -86,4 +86,5 @@ def _not_comparable(job: MeasuredJob, most_outside: float | None) -> Result:
     if any(port.is_in_use and port.lacks("tx_packets") for port in job.ports):
         verdict = Verdict.SKIP if most_outside is None else Verdict.UNKNOWN
         return Result("balance", verdict, f"{opening}: not every port counts it.", cause=Cause.UNSUPPORTED)
-    return Result("balance", Verdict.UNKNOWN, f"{opening}: some figures are unknown.", cause=Cause.UNREADABLE)
+    text = f"{opening}: some figures are unknown. Look at the findings about hosts and ports."
+    return Result("balance", Verdict.UNKNOWN, text, cause=Cause.UNREADABLE)

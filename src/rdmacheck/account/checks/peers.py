@@ -27,6 +27,9 @@ class Laggards(Fact, frozen=True):
     carried: dict[str, int]
     typical: int
 
+    def topic(self, result: Result) -> str:
+        return ", ".join(sorted(self.carried))
+
 
 def check_peers(job: MeasuredJob, least_share: float | None) -> Iterator[Result]:
     """A port is named only where neither its host nor its rail explains it."""
@@ -83,7 +86,7 @@ class _Comparison:
     def finding(self, names: str, peer: str, laggards: dict[str, tuple[int, int]]) -> Result:
         carried, typical = max(laggards.values())
         text = (
-            f"{names} carried {'at most ' if len(laggards) > 1 else ''}{self._amount(carried)}, against "
+            f"{names} carried {'at most ' if carried and len(laggards) > 1 else ''}{self._amount(carried)}, against "
             f"{self._amount(typical)} for a typical {peer}. If the job should spread evenly, check where its ranks "
             "run and which devices its library may use."
         )

@@ -15,6 +15,7 @@ from rdmacheck.support.text import in_brackets, listed
 #: A host sends this much IP without any job: ssh, monitoring, and rdmacheck's own readings.
 _BACKGROUND_BYTES = 2**20
 _ADVICE = "If the job should use RDMA, check which transport its library chose, as with NCCL_DEBUG=INFO or ucx_info -d."
+_WHY = "Look in the table of figures for the hosts whose bytes are unknown or a range."
 
 
 class Split(Fact, frozen=True):
@@ -48,7 +49,7 @@ def _too_little(rdma: Tally, min_bytes: int | None) -> Iterator[_Problem]:
         text = f"At least {min_bytes:,} bytes had to go over RDMA (--min-bytes). {_ADVICE}"
         yield Verdict.FAIL, Cause.NOT_RDMA, text
     else:
-        text = f"The counters cannot show whether {min_bytes:,} bytes went over RDMA (--min-bytes)."
+        text = f"The counters cannot show whether {min_bytes:,} bytes went over RDMA (--min-bytes). {_WHY}"
         yield Verdict.UNKNOWN, Cause.UNREADABLE, text
 
 
@@ -60,7 +61,8 @@ def _too_much_ip(rdma: Tally, ip: Tally, most_ip: float | None) -> Iterator[_Pro
         text = f"The share of IP is above the policy's max_ip_share of {most_ip:g}. {_ADVICE}"
         yield Verdict.FAIL, Cause.NOT_RDMA, text
     elif not ip.is_below(allowed.least + 1):
-        yield Verdict.UNKNOWN, Cause.UNREADABLE, "The counters cannot show whether the policy's max_ip_share was met."
+        text = f"The counters cannot show whether the policy's max_ip_share was met. {_WHY}"
+        yield Verdict.UNKNOWN, Cause.UNREADABLE, text
 
 
 def _suspicions(job: MeasuredJob, min_bytes: int | None) -> Iterator[_Problem]:
