@@ -110,4 +110,4 @@ def _was_read_again(finding: Result, nearby: list[Result]) -> bool:
     read = list(filter(None, (each.fact(PortRead) for each in there)))
     if finding.check == "baseline" or finding.cause in _SINCE_A_BASELINE:
         return any(each.has_baseline for each in read)
-    return bool(read)
+    return bool(read) or any(each.verdict is Verdict.PASS and each.check == finding.check for each in there)

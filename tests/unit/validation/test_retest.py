@@ -121,6 +121,13 @@ def test_a_fault_of_the_fabric_is_probed_again_and_passes_only_if_it_is_crossed(
     assert verdict(Clos(nodes=8, rails=1, leaves=0), {}) == "unknown"
 
 
+def test_a_fault_of_the_fabric_brings_in_no_host_that_the_user_kept_out():
+    run = Clos(nodes=8, rails=1, leaves=4, spines=2).run({"spine1": "blocked-port"})
+    assert not failures_of(run, judge(run).results, only={"node1"})
+    with pytest.raises(InputError, match=r"--peers lacks node\[2-8\]"):
+        scope_of_retest(TARGET, failures_of(run, judge(run).results), {"node1": run.hosts["node1"]})
+
+
 @pytest.mark.parametrize(
     "path", sorted([*DATA.glob("golden/runs/*"), *DATA.glob("runs/f*.gz")]), ids=lambda path: path.name
 )

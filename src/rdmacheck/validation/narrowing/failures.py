@@ -57,7 +57,7 @@ def failures_of(
             continue
         if isinstance(finding.place, HostPlace):
             _add_host(failures, finding, finding.place, good)
-        else:
+        elif only is None or not _needs_every_host(finding):
             _add_path(failures, finding)
     return failures
 
@@ -109,12 +109,14 @@ def _usual_port_count(run: Run, name: str) -> int:
 
 def _add_path(failures: Failures, finding: Result) -> None:
     """No one host is to blame, so the pairs that failed are repeated as they were."""
-    pairs = _failed_pairs(finding)
-    failures.pairs += pairs
+    failures.pairs += _failed_pairs(finding)
     failures.suspects += [
         Suspect(host=each.host, device=each.device, port=each.port) for each in _ports_of_rail(finding)
     ]
     if finding.check == "paths" and finding.place:
         failures.crossings.append(str(finding.place))
-    if not pairs or {"paths", "multicast"}.intersection(_checks(finding)):
-        failures.needs_every_host = True
+    failures.needs_every_host |= _needs_every_host(finding)
+
+
+def _needs_every_host(finding: Result) -> bool:
+    return not _failed_pairs(finding) or not {"paths", "multicast"}.isdisjoint(_checks(finding))

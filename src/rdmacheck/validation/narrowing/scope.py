@@ -63,6 +63,10 @@ def scope_of_retest(target: Target, failures: Failures, offered: Hosts | None = 
     run, focus = failures.run, failures.focus
     plan = parse_plan({**run.plan, "focus": None}, f"the plan of run {run.id}").model_copy(update={"focus": focus})
     if failures.needs_every_host:
+        if offered is not None and (others := set(run.hosts) - set(offered) - failures.doubted):
+            raise InputError(
+                f"a fault of the fabric needs all the run's hosts, and --peers lacks {hostlist.fold(others)}"
+            )
         return Scope(target, plan, tuple(run.hosts))
     tested = {each.host for each in focus.suspects} | {end[0] for pair in focus.pairs for end in pair}
     suspects = [host for host in run.hosts if host in tested & failures.doubted]
