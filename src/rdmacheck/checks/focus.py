@@ -81,7 +81,7 @@ def _uncrossed(focus: Focus, results: list[Result]) -> Iterator[Result]:
         return
     crossed = {str(place) for result in results if (probed := result.fact(Probed)) for place in probed.places}
     if missed := [name for name in focus.crossings if name not in crossed]:
-        yield _gap(f"No probe crossed {named(missed)}, so it is not known to be sound. Check that routes use it.")
+        yield _gap(f"No probe crossed {named(missed)}, so it is not known to work. Check that routes use it.")
 
 
 def _what_it_covers(run: Run, focus: Focus) -> str:

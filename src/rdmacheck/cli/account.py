@@ -13,7 +13,8 @@ from rdmacheck.account.recording import LONGEST_INTERVAL, SHORTEST_INTERVAL, Rec
 from rdmacheck.audit import load_policy
 from rdmacheck.audit.sources.hosts import Collection, snapshot_reader, snapshot_target
 from rdmacheck.cli.options import refuse_overwriting, target_options
-from rdmacheck.cli.output import TABLE, Output, progress
+from rdmacheck.cli.output import TABLE, Output
+from rdmacheck.cli.progress import progress
 from rdmacheck.cli.snapshot import device_options
 from rdmacheck.cli.verdict import verdict_options
 from rdmacheck.engine import Target

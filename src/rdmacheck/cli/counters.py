@@ -19,7 +19,7 @@ from rdmacheck.audit.rollover import replacing
 from rdmacheck.audit.sources.hosts import Collection, snapshot_reader
 from rdmacheck.cli.listing_output import FORMATS, choose_format, show, show_rounds
 from rdmacheck.cli.options import refuse_overwriting
-from rdmacheck.cli.output import progress
+from rdmacheck.cli.progress import progress
 from rdmacheck.cli.snapshot import collection_options, take_snapshot
 from rdmacheck.engine import Target
 from rdmacheck.errors import InputError

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from rdmacheck.cli.lab import lab_options
-from rdmacheck.cli.output import Output, PlayProgress, progress
+from rdmacheck.cli.output import Output
+from rdmacheck.cli.progress import PlayProgress, progress
 from rdmacheck.cli.provision import run_provision
 from rdmacheck.cli.validate import plan_option
 from rdmacheck.cli.verdict import conclude, verdict_options

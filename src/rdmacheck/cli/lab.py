@@ -11,7 +11,7 @@ from rdmacheck.cli.completion import beginning_with
 from rdmacheck.cli.lab_options import complete_nodes, directory_option, lab_options, link_option, rail_option
 from rdmacheck.cli.lab_status import print_complaints, status
 from rdmacheck.cli.lab_traffic import background, capture
-from rdmacheck.cli.output import progress
+from rdmacheck.cli.progress import progress
 from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab import api
 from rdmacheck.lab.faults import FAULTS, fault_on

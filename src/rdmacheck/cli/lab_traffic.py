@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from rdmacheck.cli.lab_options import complete_nodes, directory_option, link_option, rail_option
-from rdmacheck.cli.output import progress
+from rdmacheck.cli.progress import progress
 from rdmacheck.lab import api
 from rdmacheck.lab import background as background_limits
 from rdmacheck.lab import capture as capture_limits

@@ -14,7 +14,7 @@ from rdmacheck.support.text import printable
 #: By job, each with its line in `--help`. A command is the click command of its name in the module of its name.
 _JOBS = {
     "Read counters, and send nothing": {
-        "account": "Run your own job, and say whether it went over RDMA and lost anything.",
+        "account": "Say whether your own job went over RDMA, and lost anything.",
         "audit": "Say which ports are bad or got worse, and which hosts to drain.",
         "counters": "Show any counter on all hosts: values, growth, or live rates.",
         "snapshot": "Save the hosts' counters, for a later audit.",

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from rdmacheck.cli.output import progress
+from rdmacheck.cli.progress import progress
 from rdmacheck.engine import Target
 from rdmacheck.engine.clustershell.nodeset import select
 from rdmacheck.errors import InputError

@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from rdmacheck.cli.options import refuse_overwriting, target_options
-from rdmacheck.cli.output import Output, PlayProgress, output_options, progress
+from rdmacheck.cli.output import Output, output_options
+from rdmacheck.cli.progress import PlayProgress, progress
 from rdmacheck.cli.validate import plan_option
 from rdmacheck.engine import Target
 from rdmacheck.nightly.archive import Archive

@@ -10,12 +10,10 @@ from typing import Any, NoReturn
 import click
 
 from rdmacheck.cli.options import Command
-from rdmacheck.cli.progress import PlayProgress, progress
+from rdmacheck.cli.progress import progress
 from rdmacheck.reports.formats import FORMATS, Format
 from rdmacheck.reports.report import Report
 from rdmacheck.support.files import require_writable, write_atomically
-
-__all__ = ["TABLE", "Output", "PlayProgress", "output_options", "print_json", "progress"]
 
 TABLE = FORMATS["table"]
 _BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}

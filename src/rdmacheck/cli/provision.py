@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 import click
 
 from rdmacheck.cli.options import refuse_overwriting, target_options
-from rdmacheck.cli.output import Output, PlayProgress, output_options
+from rdmacheck.cli.output import Output, output_options
+from rdmacheck.cli.progress import PlayProgress
 from rdmacheck.engine import Event, Target, run_playbook
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Fact, HostPlace, Result, Verdict

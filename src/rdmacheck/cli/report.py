@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from rdmacheck.cli.output import TABLE, Output, output_options, progress
+from rdmacheck.cli.output import TABLE, Output, output_options
+from rdmacheck.cli.progress import progress
 from rdmacheck.support.text import printable
 
 

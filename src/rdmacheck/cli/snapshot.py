@@ -12,7 +12,7 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot
 from rdmacheck.audit import Snapshot, save_snapshot
 from rdmacheck.audit.sources.hosts import Collection, Criteria, snapshot_here, snapshot_target
 from rdmacheck.cli.options import Command, refuse_overwriting, target_options
-from rdmacheck.cli.output import PlayProgress, progress
+from rdmacheck.cli.progress import PlayProgress, progress
 from rdmacheck.engine import Target
 from rdmacheck.results import Verdict
 from rdmacheck.support import hostlist

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from rdmacheck.cli.output import progress
+from rdmacheck.cli.progress import progress
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import save_run

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from rdmacheck.cli.options import target_options
-from rdmacheck.cli.output import Output, PlayProgress
+from rdmacheck.cli.output import Output
+from rdmacheck.cli.progress import PlayProgress
 from rdmacheck.cli.verdict import conclude, verdict_options
 from rdmacheck.cli.workload_options import workload_options
 from rdmacheck.engine import Target

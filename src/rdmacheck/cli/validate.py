@@ -8,7 +8,8 @@ import click
 
 from rdmacheck.cli.narrowing import for_retest, with_peers
 from rdmacheck.cli.options import target_options
-from rdmacheck.cli.output import TABLE, Output, PlayProgress, print_json
+from rdmacheck.cli.output import TABLE, Output, print_json
+from rdmacheck.cli.progress import PlayProgress
 from rdmacheck.cli.soaking import parse_duration, run_soak
 from rdmacheck.cli.verdict import conclude, verdict_options
 from rdmacheck.engine import Target

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import click
 
 from rdmacheck.cli.options import Command, refuse_overwriting
-from rdmacheck.cli.output import Output, output_options, progress
+from rdmacheck.cli.output import Output, output_options
+from rdmacheck.cli.progress import progress
 from rdmacheck.errors import INTERRUPTED
 from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import save_run

@@ -85,7 +85,7 @@ def scope_of_retest(target: Target, failures: Failures, offered: Hosts | None = 
 def _peers_among(offered: Hosts, suspects: Iterable[str], doubted: Collection[str], known: Hosts) -> set[str]:
     candidates = [host for host in offered if host not in doubted]
     if not candidates:
-        raise InputError("--peers offers no host, beside those under test, that answers and whose ports are sound")
+        raise InputError("--peers offers no host, beside those under test, that answers and whose ports are healthy")
     return choose_peers(suspects, candidates, {**known, **offered})
 
 
