@@ -13,8 +13,8 @@ from rdmacheck.comparison.table import lines
 from rdmacheck.evidence.snapshot import Snapshot
 from rdmacheck.evidence.store import is_snapshot
 from rdmacheck.nightly.saved import open_report
-from rdmacheck.reports.formats.table import screen_width
 from rdmacheck.reports.report import Report
+from rdmacheck.support.terminal import screen_width
 
 
 @click.command()
