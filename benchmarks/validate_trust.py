@@ -7,6 +7,7 @@ be a fail or unknown.
 
 import argparse
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -21,7 +22,6 @@ from rdmacheck.cli.provision import run_provision
 from rdmacheck.engine import Target
 from rdmacheck.evidence.store import save_run
 from rdmacheck.lab.api import Lab, LabSpec, up
-from rdmacheck.lab.background import MAX_SECONDS
 from rdmacheck.results import Verdict
 from rdmacheck.validation.play import gather
 
@@ -36,6 +36,8 @@ FAULTS = (
     "counter-skew",
 )
 _ROUTED = {"rails": 2, "leaves": 2, "spines": 2}
+#: Bytes a second from each port. A repeat can stand out from the lower two.
+_BACKGROUND_RATES = (2_000_000, 10_000, 1_000_000, 250_000)
 _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**6))"
 
 
@@ -49,16 +51,16 @@ def provisioned(**shape: Any) -> Iterator[tuple[Lab, Target]]:
 
 def healthy(lab: Lab, target: Target, runs: int, keep: Path | None) -> int:
     verdicts: Counter[str] = Counter()
-    lab.start_background(seconds=MAX_SECONDS)
     with contextlib.ExitStack() as busy:
         for _ in os.sched_getaffinity(0):
             spinner = busy.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
             busy.callback(spinner.kill)
-        for number in range(1, runs + 1):
+        for number, rate in zip(range(1, runs + 1), itertools.cycle(_BACKGROUND_RATES)):
+            lab.start_background(rate)
             run = gather(target)
             judgement = judge(run)
             verdicts[judgement.verdict.value] += 1
-            print(f"run {number}: {judgement.verdict}", flush=True)
+            print(f"run {number}, beside {rate:,} bytes a second: {judgement.verdict}", flush=True)
             if judgement.verdict is not Verdict.PASS:
                 print(f"    {judgement.results[0].message}", flush=True)
                 if keep:
