@@ -63,7 +63,7 @@ class _Bar:
             redirect_stdout=False,
             refresh_per_second=4,
         )
-        self._task = self._display.add_task("Connect to the hosts", total=None, count="")
+        self._task_id = self._display.add_task("Connect to the hosts", total=None, count="")
         self._display.start()
 
     def update(self, step: str, done: int, total: int) -> None:
@@ -71,7 +71,7 @@ class _Bar:
         # A task that rich takes to be finished would stop its clock.
         completed = min(done / total, 0.999)
         self._display.update(
-            self._task, description=printable(step), completed=completed, total=1, count=count, refresh=not done
+            self._task_id, description=printable(step), completed=completed, total=1, count=count, refresh=not done
         )
 
     def close(self) -> None:

@@ -3,8 +3,9 @@
 from functools import cached_property
 
 from rdmacheck.counters.growth import Change, Growth
+from rdmacheck.counters.readings import Folder
 from rdmacheck.evidence.ports import SurveyedPort
-from rdmacheck.evidence.run import Folder, Reading
+from rdmacheck.evidence.run import Reading
 
 NFTABLES = "nftables"
 _FIGURES = ("tx_packets", "tx_bytes", "rx_packets", "rx_bytes")
