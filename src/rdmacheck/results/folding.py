@@ -43,8 +43,10 @@ def fold(results: Iterable[Result]) -> list[Result]:
 
 
 def _foldable(result: Result) -> Foldable | None:
-    found = result.fact(Foldable)
-    return found if found and (result.verdict is Verdict.PASS or found.folds_problems) else None
+    for fact in reversed(result.facts):
+        if isinstance(fact, Foldable) and (result.verdict is Verdict.PASS or fact.folds_problems):
+            return fact
+    return None
 
 
 def _after_its_place(result: Result) -> str | None:

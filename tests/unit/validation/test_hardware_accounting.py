@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from rdmacheck.checks.judge import judge
 from rdmacheck.evidence.run import Gid
 from rdmacheck.plan import Plan
+from rdmacheck.results.folding import fold
 from rdmacheck.validation.retest import schedule_retests
 from tests.unit.validation.evidence import BNXT, PMA, RXE, add_transfer, port, reading, run_of, worst
 
@@ -217,6 +218,15 @@ def test_on_a_busy_port_only_a_transfer_that_stands_out_passes():
     (longer,) = schedule_retests(Plan(), busy(10))
     assert worst(busy(10, longer.count)).verdict == "pass"
     assert worst(busy(10, longer.count, skew=14)).verdict != "pass"
+
+
+def test_the_warnings_of_a_busy_cluster_share_one_row():
+    run = busy(470)
+    for _ in range(3):
+        add_transfer(run, "a", "b", with_strays(40, 470))[1].readings[:] = run.hosts["b"].records[0].readings
+    (row,) = (each for each in fold(judge(run).results) if each.verdict == "warn")
+    assert "in 4 tests every message arrived intact, but the counters were not checked" in row.message
+    assert worst(run).details["counters_checked"] is False
 
 
 @pytest.mark.parametrize(("rate", "verdict", "repeats"), [(0, "unknown", 1), (3, "unknown", 1), (470, "warn", 0)])

@@ -6,6 +6,7 @@ from rdmacheck.checks.judge import judge
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Delivery, Failure, PmaAnswer, PmaJob, PortId, Record, RollCall
 from rdmacheck.plan import parse_plan
+from rdmacheck.results.folding import fold
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import schedule
 from tests.unit.validation.evidence import PMA, START, on_subnet, port, reading, run_of, up, worst
@@ -123,6 +124,14 @@ def test_a_busy_monitor_never_lets_a_miscounting_member_pass(more):
             later.folders["hw_counters"].values[name] += phase * extra
     (result,) = (result for result in judge(run).results if result.host == "b")
     assert (result.verdict, "counters were not checked" in result.message) == ("warn", True)
+
+
+def test_members_too_busy_to_be_counted_share_one_row():
+    run = multicast()
+    for host in "bc":
+        add_strays(run, host, range(4), 470)
+    (row,) = (each for each in fold(judge(run).results) if each.verdict == "warn")
+    assert row.message.startswith("b,c rxe0/1: in 2 tests every message arrived intact")
 
 
 def test_where_no_port_can_attach_all_skip():

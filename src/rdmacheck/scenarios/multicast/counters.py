@@ -6,6 +6,7 @@ stray packets in one spoil nothing if another is clean.
 
 import itertools
 
+from rdmacheck.checks.busy import drowned
 from rdmacheck.checks.case import Conclusion
 from rdmacheck.checks.crossing import Crossing, Fit
 from rdmacheck.checks.framing import framing_of
@@ -39,7 +40,7 @@ class Tally:
                     crossings.append(crossing)
         for crossings in trials.values():
             if crossings and not any(each.fit is Fit.RIGHT and each.stands_out for each in crossings):
-                return Conclusion(Verdict.WARN, wording.COUNTERS_UNCHECKED)
+                return drowned(wording.COUNTERS_UNCHECKED)
         return None
 
     def _blind_spot(self) -> Conclusion | None:

@@ -7,6 +7,7 @@ import math
 
 import msgspec
 
+from rdmacheck.checks.busy import drowned
 from rdmacheck.checks.case import Conclusion, Doubt, sole
 from rdmacheck.checks.crossing import BACKGROUND_MARGIN, STANDING_OUT, Crossing, Fit
 from rdmacheck.counters.port import PortId
@@ -72,7 +73,7 @@ def _judge_counters(transfer: Transfer) -> Conclusion:
     if difference := _judge_sender_against_receiver(transfer) or requests:
         return difference
     if not all(crossing.stands_out for crossing in transfer.data_crossings):
-        return Conclusion(Verdict.WARN, wording.NOT_STANDING_OUT, doubt=_doubt(transfer))
+        return drowned(wording.NOT_STANDING_OUT, _doubt(transfer))
     return Conclusion(Verdict.PASS, wording.within_bounds(transfer))
 
 
@@ -117,12 +118,12 @@ def _judge_surplus(transfer: Transfer, surplus: list[Crossing]) -> Conclusion:
     doubt = _doubt(transfer)
     is_too_busy_to_repeat = doubt is None and not transfer.job.is_second_try
     if transfer.shared or is_too_busy_to_repeat:
-        return Conclusion(Verdict.WARN, wording.surplus_on_busy_port(surplus), doubt=doubt)
+        return drowned(wording.surplus_on_busy_port(surplus), doubt)
     if doubt:
         return Conclusion(Verdict.UNKNOWN, wording.stray_packets(surplus), doubt=doubt)
     if any(2 * each.extra_packets >= transfer.data_crossings[0].flow.packets for each in surplus):
         return Conclusion(Verdict.FAIL, wording.surplus_again(surplus), culprit=_port_of(surplus))
-    return Conclusion(Verdict.WARN, wording.surplus_on_busy_port(surplus))
+    return drowned(wording.surplus_on_busy_port(surplus))
 
 
 def _judge_sender_against_receiver(transfer: Transfer) -> Conclusion | None:

@@ -147,7 +147,7 @@ def why_bounded(transfer: Transfer) -> str:
         )
     if transfer.job.repeat_of is not None:
         return "bounded rule: a longer repeat, after stray packets"
-    return "bounded rule; no other traffic was seen"
+    return "bounded rule; no steady other traffic was seen"
 
 
 def within_bounds(transfer: Transfer) -> str:
