@@ -11,7 +11,9 @@ from click.testing import CliRunner
 
 from rdmacheck.cli.options import target_options
 from rdmacheck.engine import Target, run_playbook
+from rdmacheck.engine.ansible.inventory import InventoryNames
 from rdmacheck.engine.ansible.ranges import spell_out
+from rdmacheck.engine.clustershell import groups
 from rdmacheck.engine.clustershell.nodeset import limited, select
 from rdmacheck.engine.clustershell.variables import parse_variables
 from rdmacheck.errors import InputError
@@ -59,7 +61,7 @@ def test_a_bad_node_set_is_refused_with_its_cause(node_set, complaint):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_host_file_is_read_as_people_save_it(tmp_path, encoding):
-    lines = ["gpu[1-2]  # rack 1", "", "\tgpu3 slots=8 max-slots=8", "gpu4:8", "GPU1 gpu5,gpu6", "# gpu7"]
+    lines = ["gpu[1-2]  # rack 1", "", "\tgpu3 slots=8 max-slots=8", "gpu4:8", "gpu4 8", "GPU1 gpu5,gpu6", "# gpu7"]
     (tmp_path / "hosts").write_bytes("\r\n".join(lines).encode(encoding))
     assert select([], [tmp_path / "hosts"], ["gpu[6-9]"]) == ("gpu1", "gpu2", "gpu3", "gpu4", "gpu5")
 
@@ -84,11 +86,40 @@ def test_groups_come_from_clustershell_and_a_misspelt_one_is_refused(tmp_path):
     assert "InputError: the group @cpu is unknown or empty" in done.stderr
 
 
+@pytest.fixture
+def look_up_groups_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(groups, "DEF_GROUPS_CONFIGS", [str(tmp_path / "groups.conf")])
+    groups.resolver.cache_clear()
+    yield lambda command: (tmp_path / "groups.conf").write_text(f"[Main]\ndefault: site\n[site]\nmap: {command}\n")
+    groups.resolver.cache_clear()
+
+
+def test_a_command_looks_a_group_up_and_is_given_no_shell_syntax(look_up_groups_with):
+    look_up_groups_with("echo $GROUP'[1-2]'")
+    assert select(["@gpu"]) == ("gpu1", "gpu2")
+    with pytest.raises(InputError, match="is not a group's name"):
+        select(["@gpu;true"])
+
+
+def test_a_look_up_that_fails_is_quoted(look_up_groups_with):
+    look_up_groups_with("echo the controller is down >&2; exit 1")
+    with pytest.raises(InputError, match="failed: the controller is down"):
+        select(["gpu[1-2]!@drained"])
+
+
+def test_a_look_up_that_hangs_is_given_up(look_up_groups_with, monkeypatch):
+    monkeypatch.setattr(groups, "LOOKUP_SECONDS", 0.1)
+    look_up_groups_with("sleep 100 | cat")
+    with pytest.raises(InputError, match=r"no answer within 0\.1 s"):
+        select(["@gpu"])
+
+
 @pytest.mark.parametrize(
     ("limit", "names"),
     [
         ("gpu[1-2,10]", "gpu1 gpu2 gpu10"),
         ("gpu*,!gpu[2-3]", "gpu1 gpu10"),
+        ("all,!gpu*", "login"),
         ("!gpu?", "gpu10 login"),
         ("gpu[1-3],&gpu[3-10]", "gpu3"),
         ("~gpu1$,login", "gpu1 login"),
@@ -116,6 +147,36 @@ def test_a_limit_that_names_nothing_is_refused(limit):
 )
 def test_ranges_are_spelt_out_for_ansible_and_its_own_patterns_are_kept(pattern, spelt):
     assert spell_out(pattern) == spelt
+
+
+def inventory():
+    hosts = {"gpu1", "gpu2", "gpu3", "gpu5", "a", "b", "n1.lab", "n2.lab"}
+    return InventoryNames(frozenset(hosts), frozenset({"all", "gpu", "rack"}))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "spelt"),
+    [
+        ("gpu[1-3]", "gpu1,gpu2,gpu3"),
+        ("rack[0-1],!gpu[1-2]", "rack[0-1],!gpu1,!gpu2"),
+        ("typo[1-2]", "typo1,typo2"),
+        *((own, own) for own in ("rack[1-2]", "gpu[0-2]", "!all[0-1]", "n[1-9].lab", "n[12].lab")),
+    ],
+)
+def test_a_range_that_does_not_name_hosts_keeps_the_meaning_that_ansible_gives_it(pattern, spelt):
+    assert spell_out(pattern, inventory) == spelt
+
+
+def test_a_range_of_hosts_with_one_missing_is_not_taken_for_a_slice():
+    with pytest.raises(InputError, match=r"no host gpu4; for a slice of the group, write gpu\[2:5\]"):
+        spell_out("gpu[2-5]", inventory)
+
+
+@pytest.mark.ansible_version
+def test_a_limit_slices_a_group(tmp_path):
+    (tmp_path / "hosts").write_text("[gpu]\na\nb\nc\n[cpu]\nn[1:3]\n")
+    target = Target((str(tmp_path / "hosts"),), limit="gpu[0-1],n[2-3]", extra_vars=("ansible_connection=local",))
+    assert run_playbook("audit", target, {"rdmacheck_audit_judge": False}).hosts == {"a", "b", "n2", "n3"}
 
 
 def test_an_inventory_that_is_a_node_set_gets_the_advice_to_use_w():

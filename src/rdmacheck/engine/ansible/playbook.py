@@ -6,6 +6,7 @@ cache, and leave the playbook running when the command is killed.
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ from typing import IO, Any
 
 import yaml
 
+from rdmacheck.engine.ansible.inventory import names_in
 from rdmacheck.engine.ansible.ranges import has_ranges, spell_out
 from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target, ending
 from rdmacheck.errors import InputError, RdmacheckError
@@ -105,11 +107,12 @@ def _source(inventory: str) -> str:
 def _command(name: str, target: Target) -> list[str]:
     if target.nodes:
         raise InputError(f"{name} needs an inventory (-i), not a node set")
-    command = [sys.executable, "-P", "-c", _ANSIBLE_PLAYBOOK, f"rdmacheck.fabric.{name}"]
-    command += [f"--inventory={_source(inventory)}" for inventory in target.inventories]
-    command += [f"--extra-vars={variables}" for variables in target.extra_vars]
+    sources = [f"--inventory={_source(inventory)}" for inventory in target.inventories]
+    sources += [f"--extra-vars={variables}" for variables in target.extra_vars]
+    command = [sys.executable, "-P", "-c", _ANSIBLE_PLAYBOOK, f"rdmacheck.fabric.{name}", *sources]
     if target.limit is not None:
-        command.append(f"--limit={spell_out(target.limit)}")
+        inventory = functools.cache(lambda: names_in(sources))
+        command.append(f"--limit={spell_out(target.limit, inventory)}")
     if target.forks or "ANSIBLE_FORKS" not in os.environ:
         command.append(f"--forks={target.forks or DEFAULT_FORKS}")
     return command

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from configparser import Error as ConfigError
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError, GroupResolverSourceError, GroupSourceError
 from ClusterShell.RangeSet import RangeSetException
 
+from rdmacheck.engine.clustershell.groups import resolver
 from rdmacheck.errors import InputError
 from rdmacheck.support import hostlist
 from rdmacheck.support.files import read_text
@@ -56,9 +57,8 @@ def _add(chosen: dict[str, str], word: str) -> None:
 def _add_file(chosen: dict[str, str], path: Path) -> None:
     words: dict[str, int] = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        for word in line.partition("#")[0].split():
-            words.setdefault(word if word.count(":") > 1 else _SLOTS.sub("", word), number)
-    words.pop("", None)
+        for word in _node_sets_in(line):
+            words.setdefault(word, number)
     if not words:
         raise InputError(f"{path}: it names no host")
     for word, number in words.items():
@@ -67,6 +67,16 @@ def _add_file(chosen: dict[str, str], path: Path) -> None:
             _add(chosen, word)
         except InputError as error:
             raise InputError(f"{path}: line {number}: {error}") from None
+
+
+def _node_sets_in(line: str) -> Iterator[str]:
+    for position, word in enumerate(line.partition("#")[0].split()):
+        # ssh would take the count of slots in `gpu01 8` for the address 0.0.0.8.
+        if position and word.isdecimal():
+            continue
+        is_ipv6 = word.count(":") > 1
+        if node_set := word if is_ipv6 else _SLOTS.sub("", word):
+            yield node_set
 
 
 def _require_groups(node_set: str) -> None:
@@ -83,7 +93,7 @@ def _expand(node_set: str) -> list[str]:
     try:
         # ClusterShell builds a range in memory before it can say how large it is.
         _require_few(sum(map(_most_names, _TERM.findall(node_set))))
-        nodes = NodeSet(node_set)
+        nodes = NodeSet(node_set, resolver=resolver())
         _require_few(len(nodes))
     except _LIBRARY_ERRORS as error:
         raise InputError(f"'{node_set:.60}' is not a node set: {_in_words(error):.200}") from None
@@ -131,6 +141,8 @@ def limited(hosts: Sequence[str], limit: str | None) -> list[str]:
 
 
 def _matching(hosts: Sequence[str], pattern: str) -> set[str]:
+    if pattern == "all":
+        return set(hosts)
     if pattern.startswith("~"):
         try:
             found = set(filter(re.compile(pattern[1:]).match, hosts))
