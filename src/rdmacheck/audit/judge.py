@@ -36,7 +36,7 @@ def audit(
     cards_by_host = {name: cards_of(name, host) for name, host in snapshot.hosts.items()}
     all_cards = [card for cards in cards_by_host.values() for card in cards]
     pcie_links = poll_links(snapshot, all_cards)
-    compared = _by_host(check_sameness(snapshot, cards_by_host, rules))
+    compared = _by_host(check_sameness(snapshot, cards_by_host, rules, today))
     results += compared[None]
     for name, host in snapshot.hosts.items():
         cards = cards_by_host[name]

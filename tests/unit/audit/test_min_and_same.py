@@ -153,6 +153,25 @@ def test_the_odd_one_can_be_waived():
 
 
 @pytest.mark.parametrize(
+    ("scope", "verdict", "ending"),
+    [
+        ({"hosts": "gpu[1-2]"}, "warn", "Waived until 2031-01-01: On trial"),
+        ({"counter": "firmware"}, "warn", "Waived until 2031-01-01: On trial"),
+        ({"hosts": "gpu[1-2]", "expires": "2020-01-01"}, "fail", "Its waiver expired on 2020-01-01: On trial"),
+        ({"hosts": "gpu1"}, "fail", "`devices`."),
+        ({"hosts": "gpu[2-3]"}, "fail", "`devices`."),
+        ({"counter": "mtu"}, "fail", "`devices`."),
+    ],
+)
+def test_a_tie_is_waived_if_all_that_is_not_waived_agrees(scope, verdict, ending):
+    policy = {**SAME_FIRMWARE, "waivers": {"reason": "On trial", "expires": "2031-01-01", **scope}}
+    results = audited(policy, gpu1=card(firmware=OLD), gpu2=card(firmware=OLD), gpu3=card(), gpu4=card())
+    (tie,) = (result for result in results if result.cause == "not-same")
+    assert (tie.verdict, tie.host) == (verdict, None)
+    assert tie.message.endswith(ending)
+
+
+@pytest.mark.parametrize(
     ("policy", "complaint"),
     [
         ({"same": ["mtu", "firmwear"]}, r"same\[1\]: .* did you mean 'firmware'"),

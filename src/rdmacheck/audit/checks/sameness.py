@@ -1,9 +1,11 @@
 """Hold what a policy lists under `same` against the rest of its group."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from datetime import date
 
 from rdmacheck.audit.card import Card
+from rdmacheck.audit.checks.waivers import Waived, waiver_for, with_waiver
 from rdmacheck.audit.facts import Named
 from rdmacheck.audit.policy.rules import Comparison, HostRules
 from rdmacheck.audit.samples import Sample, Sampling, sample
@@ -12,20 +14,29 @@ from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.results.folding import in_ranges
 from rdmacheck.support.text import listed
 
+#: The waiver that would cover a finding about one place.
+_FindWaiver = Callable[[Result], Waived | None]
 
-def check_sameness(snapshot: Snapshot, cards: Mapping[str, list[Card]], rules: Mapping[str, HostRules]) -> list[Result]:
+
+def check_sameness(
+    snapshot: Snapshot, cards: Mapping[str, list[Card]], rules: Mapping[str, HostRules], today: date
+) -> list[Result]:
+    def find_waiver(result: Result) -> Waived | None:
+        assert result.host is not None
+        return waiver_for(result, rules[result.host].waivers, {card.name: card for card in cards[result.host]}, today)
+
     samplings: dict[Comparison, Sampling] = {}
     for name, host in snapshot.hosts.items():
         for comparison in rules[name].same:
             sampling = samplings.setdefault(comparison, Sampling(comparison.name, "same"))
             if not host.error:
                 sample(sampling, name, host, cards[name], comparison.devices)
-    results = [result for comparison, sampling in samplings.items() for result in _judge(comparison, sampling)]
+    results = [result for each, sampling in samplings.items() for result in _judge(each, sampling, find_waiver)]
     # Two groups of one host may ask for the same thing.
     return list({(result.place, result.message): result for result in results}.values())
 
 
-def _judge(comparison: Comparison, sampling: Sampling) -> Iterator[Result]:
+def _judge(comparison: Comparison, sampling: Sampling, find_waiver: _FindWaiver) -> Iterator[Result]:
     """Any difference fails. The odd ones are named only if most values agree, and most hosts have no odd one."""
     yield from sampling.gaps
     samples = sampling.samples
@@ -42,7 +53,8 @@ def _judge(comparison: Comparison, sampling: Sampling) -> Iterator[Result]:
     elif _are_outnumbered(odd, samples):
         yield from (_odd_one(comparison, each, usual, len(samples)) for each in odd)
     else:
-        yield _split(comparison, by_value)
+        split, waived = _split(comparison, by_value), _waiver_of_split(comparison, samples, find_waiver)
+        yield with_waiver(split, waived) if waived else split
 
 
 def _hosts(samples: list[Sample]) -> list[str]:
@@ -87,6 +99,21 @@ def _split(comparison: Comparison, by_value: Mapping[Hashable, list[Sample]]) ->
     camps = listed(f"{_shown(value)} on {_where(samples)}" for value, samples in by_value.items())
     text = f"{comparison} differs, and no host stands out: {camps}. If that is meant, narrow the rule with `devices`."
     return _of_the_group(comparison, Verdict.FAIL, Cause.NOT_SAME, text)
+
+
+def _waiver_of_split(comparison: Comparison, samples: list[Sample], find_waiver: _FindWaiver) -> Waived | None:
+    """A split is waived for as long as the values that no waiver covers all agree."""
+    fact = Named("same", comparison.name, comparison.group)
+    waivers = [find_waiver(each.subject.result("expect", Verdict.FAIL, None, "", None, fact)) for each in samples]
+    for candidate in sorted(set(filter(None, waivers)), key=lambda each: (each.expires, each.reason), reverse=True):
+        uncovered = {
+            each.value
+            for each, waived in zip(samples, waivers, strict=True)
+            if waived is None or waived.expires < candidate.expires
+        }
+        if len(uncovered) <= 1:
+            return candidate
+    return None
 
 
 def _where(samples: list[Sample]) -> str:

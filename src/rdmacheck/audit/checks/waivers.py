@@ -48,15 +48,22 @@ def _covers(waiver: Waiver, result: Result, card: Card | None) -> bool:
     )
 
 
-def apply_waivers(result: Result, waivers: Sequence[Waiver], cards: Mapping[str, Card], today: date) -> Result:
-    """A waiver holds to the end of the day on which it expires. A waived finding stays in view, and never passes."""
-    if not result.verdict.is_bad:
-        return result
+def waiver_for(result: Result, waivers: Sequence[Waiver], cards: Mapping[str, Card], today: date) -> Waived | None:
+    """Of those that cover it, the one that lasts longest. It holds to the end of the day on which it expires."""
     covering = (waiver for waiver in waivers if _covers(waiver, result, cards.get(result.device or "")))
     waiver = max(covering, key=lambda waiver: waiver.expires, default=None)
-    if waiver is None:
-        return result
-    waived, remark = Waived(waiver.reason, waiver.expires, waiver.expires < today), result.require(Remark)
-    remark = Remark(f"{remark.text} {waived}", remark.summary and f"{remark.summary}. {waived}")
+    return Waived(waiver.reason, waiver.expires, waiver.expires < today) if waiver else None
+
+
+def with_waiver(result: Result, waived: Waived) -> Result:
+    """A waived finding stays in view, and never passes."""
+    facts = result.facts
+    if remark := result.fact(Remark):
+        facts += (Remark(f"{remark.text} {waived}", remark.summary and f"{remark.summary}. {waived}"),)
     verdict = result.verdict if waived.expired else Verdict.WARN
-    return replace(result, verdict=verdict, message=f"{result.message} {waived}", facts=(*result.facts, remark, waived))
+    return replace(result, verdict=verdict, message=f"{result.message} {waived}", facts=(*facts, waived))
+
+
+def apply_waivers(result: Result, waivers: Sequence[Waiver], cards: Mapping[str, Card], today: date) -> Result:
+    waived = waiver_for(result, waivers, cards, today) if result.verdict.is_bad else None
+    return with_waiver(result, waived) if waived else result

@@ -244,8 +244,8 @@ class Rulebook:
                 if _fact_or_counter(same.name) not in FACTS:
                     self._check_counter(same.name, layer, (*path, "same", index), also=FACTS)
             for index, waiver in enumerate(rules.waivers):
-                if waiver.counter:
-                    self._check_counter(waiver.counter, layer, (*path, "waivers", index, "counter"))
+                if waiver.counter and waiver.counter not in FACTS:
+                    self._check_counter(waiver.counter, layer, (*path, "waivers", index, "counter"), also=FACTS)
 
     def _check_counter(self, name: str, layer: _Layer, path: KeyPath, also: Sequence[str] = ()) -> None:
         if not self._known_counters:
