@@ -1,6 +1,6 @@
 """A snapshot's device and its ports, with their names and their driver."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selection import matches
@@ -10,6 +10,8 @@ from rdmacheck.counters.port import Port, PortId
 from rdmacheck.counters.readings import Counters
 from rdmacheck.evidence.snapshot import Device, Host, Interface, PcieLink, StoredPort
 from rdmacheck.results import HostPlace
+
+_SYSFS_FOLDERS = {"counters", "counters_ext", "hw_counters"}
 
 
 class AuditedPort(Port):
@@ -25,6 +27,24 @@ class AuditedPort(Port):
     @property
     def interfaces(self) -> dict[str, Interface]:
         return self.stored.interfaces or {}
+
+    @property
+    def netlink_failure(self) -> str | None:
+        """Old kernels refuse the request. But silence means a stuck driver, and an emulator's files may be stale."""
+        error = self.stored.failed_sources.get("netlink")
+        return error if error == "ETIMEDOUT" or self.emulated else None
+
+    @property
+    def shows_sysfs_counters(self) -> bool:
+        return not _SYSFS_FOLDERS.isdisjoint(self.counters.folders)
+
+    def unread_sources(self) -> Iterator[str]:
+        """Why whole folders of its counters are missing or not to be trusted."""
+        for name, folder in self.counters.folders.items():
+            if error := folder.errors.get("*"):
+                yield f"{name}/ could not be read ({error})"
+        if self.netlink_failure:
+            yield f"it gave no statistics through netlink ({self.netlink_failure}), so its counters may be stale"
 
 
 class Card:

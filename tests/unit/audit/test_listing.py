@@ -176,6 +176,12 @@ def test_top_ranks_growth_and_names_what_it_cannot_rank():
     assert [row.host for row in list_counters(now, None, ["symbol_error"]).top(1).rows] == ["a"]
 
 
+def test_top_gives_traffic_once_unless_its_counters_are_named():
+    now = fleet(a=host(card()))
+    assert [row.name for row in list_counters(now, None, []).top(2).rows] == ["rx_bytes", "tx_bytes"]
+    assert [row.name for row in list_counters(now, None, ["*"]).top(2).rows] == ["rx_bytes", "port_rcv_data"]
+
+
 @pytest.mark.parametrize("output_format", ["table", "csv", "json"])
 def test_an_unreachable_host_is_named_and_the_status_is_3(saved, output_format):
     result = run(saved(gpu1=host(), gpu2=failed_host("no answer")), "-n", "tx_bytes", "--format", output_format)

@@ -15,8 +15,6 @@ from rdmacheck.evidence.snapshot import Host
 from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support.text import counted, in_brackets
 
-_SYSFS_FOLDERS = {"counters", "counters_ext", "hw_counters"}
-
 
 @dataclass(slots=True)
 class DeviceCheck:
@@ -117,7 +115,7 @@ class DeviceCheck:
 
     def _blind_spot(self, port: AuditedPort, readable: int) -> tuple[Cause, str] | None:
         is_covered = self.host.is_pasted or (self.card.driver.device_covers_ports and readable)
-        if not is_covered and _SYSFS_FOLDERS.isdisjoint(port.counters.folders):
+        if not is_covered and not port.shows_sysfs_counters:
             mode = self.host.namespace_mode or "not known"
             return Cause.NO_COUNTERS, (
                 "the port has no counters in sysfs: either its driver keeps none, or the device belongs to another"
@@ -126,9 +124,7 @@ class DeviceCheck:
         if not readable:
             hint = " Paste `perfquery` without -x too." if self.host.source == "perfquery" else ""
             return Cause.NO_ERROR_COUNTERS, f"the port has no error counter to judge.{hint}"
-        netlink = port.stored.failed_sources.get("netlink")
-        # Old kernels refuse the request. But silence means a stuck driver, and an emulator's files may be stale.
-        if netlink == "ETIMEDOUT" or (netlink and port.emulated):
+        if netlink := port.netlink_failure:
             return Cause.UNREADABLE, f"the device gave no statistics through netlink ({netlink})."
         standard = port.counters.folders.get("counters")
         if standard is not None and "link_downed" not in {*standard.values, *standard.errors}:

@@ -6,13 +6,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from rdmacheck.audit.card import AuditedPort, Card, cards_of
+from rdmacheck.audit.card import Card, cards_of
 from rdmacheck.audit.checks.history import History, Past, trace
 from rdmacheck.audit.judge import baseline_hosts
 from rdmacheck.audit.listing.names import Names
 from rdmacheck.audit.listing.owners import Owners
 from rdmacheck.audit.listing.rows import Owner, OwnerRows, Row, State
-from rdmacheck.catalogue import FIGURES
+from rdmacheck.catalogue import FIGURES, Kind
 from rdmacheck.evidence.snapshot import Host, Snapshot
 from rdmacheck.results import Cause, HostPlace
 
@@ -64,11 +64,13 @@ class Listing:
         def measure(row: Row) -> int | None:
             return row.growth if self.is_compared else row.value
 
-        ranked = sorted((row for row in self.rows if measure(row) is not None), key=lambda row: -(measure(row) or 0))
+        # Unless they were asked for, a driver's counters of traffic would only repeat the common figures.
+        rows = [row for row in self.rows if self.is_chosen or row.kind is not Kind.TRAFFIC or row.name in FIGURES]
+        ranked = sorted((row for row in rows if measure(row) is not None), key=lambda row: -(measure(row) or 0))
         countless = (State.ABSENT, State.UNSUPPORTED, State.GAUGE)
-        unranked = [row for row in self.rows if measure(row) is None and row.state not in countless]
+        unranked = [row for row in rows if measure(row) is None and row.state not in countless]
         if not ranked:
-            unranked = self.rows
+            unranked = rows
         return replace(self, rows=ranked[:count], unranked=unranked)
 
 
@@ -118,7 +120,7 @@ def _rows_of(card: Card, past: Past | None, names: Names, is_compared: bool) -> 
         found = [*rows.figures(), *rows.counters(set(FIGURES))]
         found += [row for owner in interfaces for row in OwnerRows(owner, names).counters(set(FIGURES))]
         yield from found
-        yield from _lacking(own, [*shared, *found], names, is_blind=any(_unread_port(port)))
+        yield from _lacking(own, [*shared, *found], names, is_blind=any(port.unread_sources()))
 
 
 def _lacking(port: Owner, rows: list[Row], names: Names, *, is_blind: bool) -> Iterator[Row]:
@@ -133,14 +135,4 @@ def _unread_parts(card: Card) -> Iterator[Unread]:
     if card.device.error:
         yield Unread.at(HostPlace(card.host, card.name), f"it could not be read: {card.device.error}")
     for port in card.ports.values():
-        yield from (Unread.at(port.id.place, reason) for reason in _unread_port(port))
-
-
-def _unread_port(port: AuditedPort) -> Iterator[str]:
-    for name, folder in port.counters.folders.items():
-        if error := folder.errors.get("*"):
-            yield f"{name}/ could not be read ({error})"
-    netlink = port.stored.failed_sources.get("netlink")
-    # Old kernels refuse the request. But silence means a stuck driver, and an emulator's files may be stale.
-    if netlink == "ETIMEDOUT" or (netlink and port.emulated):
-        yield f"it gave no statistics through netlink ({netlink}), so its counters may be stale"
+        yield from (Unread.at(port.id.place, reason) for reason in port.unread_sources())
