@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from rdmacheck.account.checks.balance import check_balance
 from rdmacheck.account.checks.ending import check_ending
 from rdmacheck.account.checks.peers import check_peers
-from rdmacheck.account.checks.readings import check_readings
+from rdmacheck.account.checks.readings import check_aliases, check_readings
 from rdmacheck.account.checks.rises import check_rises
 from rdmacheck.account.checks.transport import check_transport
 from rdmacheck.account.figures import JobFigures, figures_of
@@ -39,6 +39,7 @@ def judge_job(record: JobRecord) -> JudgedJob:
     is_lossy = any(each.cause is Cause.LOSS and each.verdict is Verdict.FAIL for each in rises)
     results += [check_balance(job, limits.strictest("max_outside_share"), has_failed_for_loss=is_lossy), *rises]
     results += check_peers(job, limits.strictest("min_peer_share"))
+    results += check_aliases(job.aliases)
     for host in job.hosts:
         results += _of_host(host, record, limits, today)
     return JudgedJob(record, figures_of(job), worst_first(results))

@@ -1,6 +1,7 @@
 """A job's two readings, measured: its hosts, ports and rails, and their sums."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -40,9 +41,12 @@ class Rail:
 class MeasuredJob:
     def __init__(self, before: Snapshot, after: Snapshot) -> None:
         absent = failed_host("it was not among the hosts")
+        #: Further names of hosts, each with the name under which the host is counted.
+        self.aliases = _aliases(before)
         self.hosts = [
             MeteredHost(name, before.hosts.get(name, absent), after.hosts.get(name, absent))
             for name in {**before.hosts, **after.hosts}
+            if name not in self.aliases
         ]
         self.ports = [port for host in self.hosts for port in host.ports]
 
@@ -85,6 +89,19 @@ class MeasuredJob:
 
     def ip_bytes(self, direction: str = "tx") -> Tally:
         return total(split.ip_bytes(host, direction) for host in self.hosts)
+
+
+def _aliases(snapshot: Snapshot) -> dict[str, str]:
+    """Containers share their host's boot, and may share its name, so the devices must be the same too."""
+    first_names: dict[Hashable, str] = {}
+    aliases = {}
+    for name, host in snapshot.hosts.items():
+        if host.boot_id and host.hostname:
+            devices = frozenset((own, device.node_guid, device.ifindex) for own, device in host.devices.items())
+            first = first_names.setdefault((host.boot_id, host.hostname, devices), name)
+            if first != name:
+                aliases[name] = first
+    return aliases
 
 
 def _natural_order(port: MeteredPort) -> tuple[str, int]:

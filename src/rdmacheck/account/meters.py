@@ -75,12 +75,22 @@ class MeteredPort:
 
     @property
     def is_in_use(self) -> bool:
-        return self.before.is_active or self.now.is_active
+        """A port whose state could not be read may have been."""
+        return any(port.is_active or port.state is None for port in (self.before, self.now))
 
     def lacks(self, figure: str) -> bool:
         """It has no such counter, which is not the same as one that cannot be read."""
         readings = (self.before.counters.traffic(figure), self.now.counters.traffic(figure))
-        return all(reading is ABSENT or reading.reason == "unsupported" for reading in readings)
+        is_absent = all(reading is ABSENT or reading.reason == "unsupported" for reading in readings)
+        return is_absent and not self.unread_sources
+
+    @cached_property
+    def unread_sources(self) -> list[str]:
+        """Why either reading missed whole folders of counters, whose names are then unknown too."""
+        reasons = [*self.before.unread_sources(), *self.now.unread_sources()]
+        if not (self.now.shows_sysfs_counters or self.now.driver.device_covers_ports):
+            reasons.append("sysfs shows no counters, because its driver keeps none or it is in another namespace")
+        return list(dict.fromkeys(reasons))
 
     def traffic(self, figure: str) -> Tally:
         """One of the catalogue's `FIGURES`."""
@@ -89,6 +99,8 @@ class MeteredPort:
         return self._traffic[figure]
 
     def _measure(self, figure: str) -> Tally:
+        if self.before.netlink_failure or self.now.netlink_failure:
+            return UNKNOWN
         own = self.meters[0]
         moved = own.growth.at_least(figure)
         if moved is None:
@@ -107,6 +119,8 @@ class MeteredPort:
     def troubles(self) -> dict[Trouble, Tally]:
         interfaces = (*self.before.interfaces.values(), *self.now.interfaces.values())
         highest = {Trouble.PAUSES: UNKNOWN} if any(each.failed_sources for each in interfaces) else {}
+        if self.is_in_use and self.unread_sources:
+            highest = dict.fromkeys(Trouble, UNKNOWN)
         for meter in self.meters:
             for trouble, tally in meter.troubles.items():
                 highest[trouble] = greater(highest.get(trouble, ZERO), tally)

@@ -14,6 +14,7 @@ from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, READ_HOST, Collecti
 from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
 from rdmacheck.engine.bundle import prepare
 from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.evidence.silence import LEFT_THE_PLAY
 from rdmacheck.evidence.snapshot import Host, Snapshot, assemble, failed_host, host_from_record
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result
@@ -45,7 +46,7 @@ def _host(variables: Mapping[str, Any], registered: str) -> Host:
     result = variables.get(registered) or {}
     record = result.get("host")
     if record is None:
-        host = failed_host(plain(result.get("msg", "it left the play before it was read")))
+        host = failed_host(plain(result.get("msg", LEFT_THE_PLAY)))
     else:
         host = host_from_record(json.loads(record) if isinstance(record, str) else plain(record))
     add_inventory(host, lambda name: plain(variables[name]) if name in variables else None)

@@ -4,6 +4,7 @@ import re
 
 from rdmacheck.results import Cause
 
+LEFT_THE_PLAY = "it left the play before it was read"
 _SSH_REFUSAL = re.compile(r"host key|host identification|permission denied|authenticat|incorrect password", re.I)
 
 

@@ -351,6 +351,11 @@ class Cause(Ranked):
         "What a job's hosts sent and what they received differ by more than the policy's `max_outside_share`.",
         "Check whether the job or its storage uses other hosts. If not, `rdmacheck validate` looks for loss.",
     )
+    NAMED_TWICE = (
+        "named-twice",
+        "Two of a job's host names lead to the same host, whose traffic is counted once.",
+        "Take one name out. If another host was meant, check the names in DNS and in your ssh configuration.",
+    )
     UNEVEN_TRAFFIC = (
         "uneven-traffic",
         "A host, rail or port carried far less of a job than its peers. It fails under a policy's `min_peer_share`.",

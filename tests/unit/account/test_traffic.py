@@ -3,6 +3,7 @@
 import pytest
 
 from rdmacheck.catalogue import drivers
+from rdmacheck.evidence.silence import LEFT_THE_PLAY
 from rdmacheck.evidence.snapshot import NetworkInterface, failed_host
 from tests.unit.account.jobs import MB, Job, only, problems
 
@@ -23,14 +24,15 @@ def test_a_driver_that_counts_no_traffic_says_so_and_cannot_meet_min_bytes():
     judged = Job(driver="cxgb4").judge()
     assert (judged.figures.tx_bytes, problems(judged)) == (None, set())
     assert {r.verdict for r in judged.results if r.check in ("traffic", "balance", "transport")} == {"skip"}
-    assert problems(Job(driver="cxgb4").judge(min_bytes=1)) == {("unknown", "transport", "unreadable", None)}
+    assert problems(Job(driver="cxgb4").judge(min_bytes=1)) == {("unknown", "transport", "unsupported", None)}
 
 
 def test_packets_alone_balance_and_bound_the_bytes():
     job = Job(driver="rxe", without=NO_BYTES).send("n1", "n2", 8 * MB)
     assert only(job.judge(), "balance").details == {"unit": "packets", "sent": 2000, "received": 2000}
     assert job.judge().figures.bounds["rdma_bytes"] == (0, 2000 * 4352)
-    assert problems(job.judge(min_bytes=MB)) == {("unknown", "transport", "unreadable", None)}
+    assert problems(job.judge(min_bytes=MB)) == {("unknown", "transport", "unsupported", None)}
+    assert "n[1-2] cannot count bytes" in only(job.judge(min_bytes=MB), "transport").message
     assert problems(job.judge(min_bytes=100 * MB)) == {TOO_LITTLE}
 
 
@@ -131,13 +133,15 @@ def ring(idle):
     [
         (lambda host, rail: host == "n3", "n3"),
         (lambda host, rail: rail == 1, "rail 1 (dev1/1)"),
+        (lambda host, rail: rail != 0, "rail 1 (dev1/1);rail 2 (dev2/1)"),
+        (lambda host, rail: host != "n1", "n2;n3;n4"),
         (lambda host, rail: (host, rail) == ("n2", 2), "n2 dev2/1"),
     ],
 )
 def test_what_carried_far_less_than_its_peers_is_named_once_and_not_blamed(idle, name):
     judged = ring(idle).judge()
     assert problems(judged) == {("warn", "peers", "uneven-traffic", None)}
-    assert list(only(judged, "peers").details["carried"]) == [name]
+    assert list(only(judged, "peers").details["carried"]) == name.split(";")
     assert problems(ring(idle).judge({"job": {"min_peer_share": 0.5}})) == {("fail", "peers", "uneven-traffic", None)}
     assert problems(ring(idle).judge({"job": {"min_peer_share": 0}})) == set()
 
@@ -154,3 +158,60 @@ def test_rails_are_joined_across_hosts_that_name_their_devices_differently():
     for hosts in (job.before, job.after):
         hosts["n2"].devices = dict(zip(("roce9", "roce10"), hosts["n2"].devices.values(), strict=True))
     assert [(rail.tx_bytes, rail.rx_bytes) for rail in job.judge().figures.rails] == [(8 * MB,) * 2, (4 * MB,) * 2]
+
+
+def test_the_clients_of_one_busy_server_are_no_laggards():
+    job = Job(12)
+    for number in range(2, 13):
+        job.send(f"n{number}", "n1", 8 * MB)
+    assert problems(job.judge()) == set()
+
+
+def test_a_share_of_peers_that_could_not_be_applied_is_not_taken_for_met():
+    judged = Job().send("n1", "n2", 4000).judge({"job": {"min_peer_share": 0.5}})
+    assert problems(judged) == {("warn", "peers", "unused-limit", None)}
+
+
+def test_equal_bytes_with_unequal_packets_warn():
+    job = Job().move("n1", "tx", 8 * MB, 2000).move("n2", "rx", 8 * MB, 2100)
+    assert problems(job.judge()) == {("warn", "balance", "counter-skew", None)}
+
+
+def test_a_host_with_two_names_is_counted_once():
+    job = Job().send("n1", "n2", 8 * MB)
+    for hosts in (job.before, job.after):
+        hosts["n1"].hostname, hosts["n2"].hostname = "n1", "n2"
+        hosts["n1.example"] = hosts["n1"]
+    judged = job.judge(min_bytes=9 * MB)
+    assert (judged.figures.tx_bytes, list(judged.figures.hosts)) == (8 * MB, ["n1", "n2"])
+    assert problems(judged) == {TOO_LITTLE, ("warn", "host", "named-twice", None)}
+
+
+def test_containers_of_one_name_with_devices_of_their_own_are_both_counted():
+    job = Job().send("n1", "n2", 8 * MB)
+    for hosts in (job.before, job.after):
+        for number, host in enumerate(hosts.values()):
+            host.hostname, host.devices["dev0"].ifindex = "localhost", number
+    assert (list(job.judge().figures.hosts), problems(job.judge())) == (["n1", "n2"], set())
+
+
+def test_a_host_whose_ports_were_down_throughout_is_named():
+    job = Job(3).send("n1", "n2", 4000)
+    job.port("n3", when="before").state = job.port("n3").state = "DOWN"
+    assert problems(job.judge()) == {("warn", "host", "link-down", "n3")}
+
+
+def test_a_port_whose_state_cannot_be_read_is_not_taken_for_idle():
+    job = Job(3).send("n1", "n2", 4000)
+    for port in (job.port("n3", when="before"), job.port("n3")):
+        port.state, port.counters = None, {}
+    judged = job.judge()
+    assert judged.figures.tx_bytes is None
+    assert ("unknown", "errors", "unreadable", "n3") in problems(judged)
+
+
+def test_a_host_whose_task_failed_is_not_called_down():
+    job = Job().send("n1", "n2", 8 * MB)
+    job.after["n1"] = failed_host(LEFT_THE_PLAY)
+    unread = only(job.judge(), "host")
+    assert (unread.verdict, unread.cause, "`always`" in unread.message) == ("unknown", "undetermined", True)

@@ -4,7 +4,7 @@ import pytest
 
 from rdmacheck.catalogue import drivers
 from rdmacheck.evidence.job import Ending
-from rdmacheck.evidence.snapshot import failed_host
+from rdmacheck.evidence.snapshot import StoredFolder, failed_host
 from rdmacheck.results import overall
 from tests.unit.account.jobs import MB, Job, only, problems
 
@@ -191,3 +191,39 @@ def test_a_command_that_succeeds_on_hosts_without_rdma_is_no_pass():
 )
 def test_the_ending_of_the_command_is_a_result(ending, verdict, words):
     assert only(busy().judge(ending=ending), "command", verdict).message.startswith(words)
+
+
+def refuse(folder):
+    return lambda port: port.counters.update({folder: StoredFolder({}, {"*": "EACCES"})})
+
+
+def stall(port):
+    port.failed_sources = {"netlink": "ETIMEDOUT"}
+
+
+def hide_sysfs(port):
+    port.counters = {"netlink": port.counters["hw_counters"]}
+
+
+@pytest.mark.parametrize("spoil", [refuse("hw_counters"), refuse("counters"), stall, hide_sysfs])
+def test_counters_that_neither_reading_could_see_are_not_taken_for_a_driver_without_them(spoil):
+    job = busy()
+    spoil(job.port("n2", when="before"))
+    spoil(job.port("n2"))
+    judged = job.judge()
+    assert ("unknown", "errors", "unreadable", "n2") in problems(judged)
+    assert "unsupported" not in {result.cause for result in judged.results}
+    assert (judged.figures.resends, judged.figures.errors) == (None, None)
+
+
+def test_stale_counters_do_not_show_that_a_job_missed_rdma():
+    job = Job(1)
+    stall(job.port("n1"))
+    assert only(job.judge(min_bytes=MB), "transport").verdict == "unknown"
+
+
+@pytest.mark.parametrize("state_after", ["DOWN", "ACTIVE"])
+def test_errors_of_a_link_that_was_not_yet_up_only_warn(state_after):
+    job = Job(rails=2).send("n1", "n2", 4000).count("n2", rail=1, symbol_error=500)
+    job.port("n2", 1, "before").state, job.port("n2", 1).state = "DOWN", state_after
+    assert problems(job.judge()) == {("warn", "errors", "growing", "n2")}

@@ -35,12 +35,16 @@ def check_balance(job: MeasuredJob, most_outside: float | None, *, has_failed_fo
 
     totals = f"The hosts sent {balance.sent:,} {balance.unit} and received {balance.received:,}"
     gap = abs(balance.sent - balance.received)
+    is_between_hosts = len({port.now.id.host for port in _busy(job)}) > 1
+    if gap == 0 and in_packets and in_packets.sent != in_packets.received and is_between_hosts:
+        text = f"{totals}, yet counted {in_packets.sent:,} packets out and {in_packets.received:,} in."
+        return result(Verdict.WARN, f"{text} Run `rdmacheck validate` to test the packet counters.", Cause.COUNTER_SKEW)
     if gap <= _rounding(job, balance):
         return result(Verdict.PASS, f"{totals}: all that was sent arrived.")
     if most_outside is not None and gap > most_outside * max(balance.sent, balance.received):
         text = f"{totals}, a difference above the policy's max_outside_share of {most_outside:g}."
         return result(Verdict.FAIL, f"{text} Packets were lost, or the job used other hosts.", Cause.UNBALANCED)
-    if in_packets and in_packets.sent == in_packets.received and len({port.now.id.host for port in _busy(job)}) > 1:
+    if in_packets and in_packets.sent == in_packets.received and is_between_hosts:
         text = f"{totals}, though every packet arrived. Run `rdmacheck validate` to test the byte counters."
         return result(Verdict.WARN, text, Cause.COUNTER_SKEW)
     if has_failed_for_loss and balance.sent > balance.received:
@@ -76,8 +80,8 @@ def _explanation(balance: Balance, gap: int) -> str:
     if balance.received > balance.sent:
         return f"The other {gap:,} came from hosts outside the set, or are copies of multicast."
     return (
-        f"The other {gap:,} went to hosts outside the set, as far as counters can tell: "
-        "none counts the loss of UC or UD packets."
+        f"The other {gap:,} went to hosts outside the set, or were UC or UD packets that got lost: counters cannot "
+        "tell which. If the job uses no other hosts, set a policy's max_outside_share to make this fail."
     )
 
 

@@ -32,7 +32,7 @@ def _failure(ending: Ending) -> str:
         return f"The job failed: {ending.error}"
     command = _quoted(ending.command)
     if ending.error:
-        return f"{command} could not be started: {ending.error}."
+        return f"{command} could not be started: {ending.error}. Check its name and its path on this machine."
     if ending.status < 0:
         names = {each.value: each.name for each in signal.Signals}
         return f"{command} was killed by {names.get(-ending.status, f'signal {-ending.status}')}."

@@ -5,7 +5,7 @@ A job may well use only some of them, so this warns unless a policy sets the sha
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from statistics import median_high
+from statistics import fmean, median_high
 from typing import TypeVar
 
 from rdmacheck.account.measured import MeasuredJob, Rail
@@ -17,6 +17,8 @@ from rdmacheck.support.text import listed, size
 _DEFAULT_SHARE = 0.25
 #: Where the typical peer carried less than this, there was no job to speak of.
 _LEAST_TO_COMPARE = {"bytes": 2**20, "packets": 256}
+#: A peer that carried less than this share of the mean took no part in the job.
+_IDLE_SHARE = 0.01
 
 Part = TypeVar("Part")
 
@@ -53,6 +55,9 @@ def check_peers(job: MeasuredJob, least_share: float | None) -> Iterator[Result]
     if comparison.has_compared and not (hosts or rails or ports):
         text = f"No host, rail or port carried less than {comparison.share:.0%} of what its peers did."
         yield Result("peers", Verdict.PASS, text, emulated=job.emulated)
+    if least_share and not comparison.has_compared:
+        text = "The policy's min_peer_share was not applied: there were too few peers, or too little traffic."
+        yield Result("peers", Verdict.WARN, text, cause=Cause.UNUSED_LIMIT)
 
 
 def _like_rails(rails: list[Rail]) -> list[list[Rail]]:
@@ -61,6 +66,12 @@ def _like_rails(rails: list[Rail]) -> list[list[Rail]]:
     for rail in rails:
         groups[rail.ports[0].now.link_layer, max(port.now.stored.rate or 0 for port in rail.ports)].append(rail)
     return list(groups.values())
+
+
+def _typical(carried: list[int]) -> int:
+    """The median of those that took part, or a job on one rail of eight would make idleness typical."""
+    idle_below = _IDLE_SHARE * fmean(carried)
+    return median_high(each for each in carried if each >= idle_below)
 
 
 class _Comparison:
@@ -77,7 +88,7 @@ class _Comparison:
     def laggards(self, peers: Mapping[Part, int | None]) -> dict[Part, tuple[int, int]]:
         """Each with what it carried, and what is typical."""
         known = {part: carried for part, carried in peers.items() if carried is not None}
-        typical = median_high(known.values()) if len(known) > 1 else 0
+        typical = _typical(list(known.values())) if len(known) > 1 else 0
         if typical < _LEAST_TO_COMPARE[self._unit]:
             return {}
         self.has_compared = True

@@ -1,6 +1,6 @@
 """Whether the two readings of a host can be trusted to cover the job, and what they show of its ports."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 
 from rdmacheck.account.meters import MeteredHost, MeteredPort
 from rdmacheck.account.troubles import Trouble
@@ -8,7 +8,7 @@ from rdmacheck.audit.facts import Remark, Subject
 from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.catalogue import FIGURES
 from rdmacheck.counters.readings import Reading
-from rdmacheck.evidence.silence import cause_of_silence
+from rdmacheck.evidence.silence import LEFT_THE_PLAY, cause_of_silence
 from rdmacheck.results import Cause, Fact, Result, Verdict
 from rdmacheck.support.text import counted, listed, named
 
@@ -33,16 +33,19 @@ class Counted(Remark, frozen=True):
         return f"Bytes and packets were counted on {counted(len(group), 'port')} of {hosts}."
 
 
+def check_aliases(aliases: Mapping[str, str]) -> Iterator[Result]:
+    if aliases:
+        pairs = listed(f"{alias} is {name}" for alias, name in aliases.items())
+        text = f"Each host is counted once, though some were named twice: {pairs}. Check that no other host was meant."
+        yield Result("host", Verdict.WARN, text, cause=Cause.NAMED_TWICE)
+
+
 def check_readings(host: MeteredHost, rules: HostRules, *, was_seen_to_reset: bool) -> Iterator[Result]:
     """What vanished or went down fails. What restarted, or could not be read, is unknown."""
     if host.why_unread:
-        when, error = host.why_unread
-        summary = f"the host could not be read {when} the job"
-        yield host.subject.result("host", Verdict.UNKNOWN, cause_of_silence(error), f"{summary}: {error}", summary)
+        yield _unread(host, *host.why_unread)
         return
-    if not host.cards and not host.vanished:
-        text = "every RDMA device was excluded." if host.after.excluded else "it has no RDMA device."
-        yield host.subject.result("host", Verdict.WARN, Cause.NO_DEVICES, text)
+    yield from _left_without_rdma(host)
     for place in host.vanished:
         text = "it vanished during the job. Check lspci and the kernel log."
         yield Subject(place, host.subject.emulated).result("device", Verdict.FAIL, Cause.VANISHED, text)
@@ -53,6 +56,28 @@ def check_readings(host: MeteredHost, rules: HostRules, *, was_seen_to_reset: bo
     for port in host.ports:
         yield from _port(port)
     yield from _blind_spots(host, rules)
+
+
+def _unread(host: MeteredHost, when: str, error: str) -> Result:
+    summary = f"the host could not be read {when} the job"
+    text, cause = f"{summary}: {error}", cause_of_silence(error)
+    if error == LEFT_THE_PLAY and when == "after":
+        text += ". If a task of the job failed on it, put the tasks in a `block` and the finish in its `always`."
+        cause = Cause.UNDETERMINED
+    return host.subject.result("host", Verdict.UNKNOWN, cause, text, summary)
+
+
+def _left_without_rdma(host: MeteredHost) -> Iterator[Result]:
+    """Its share of the job, if it had one, went some other way."""
+    if host.vanished or host.uncompared or any(port.is_in_use for port in host.ports):
+        return
+    if host.cards:
+        text, cause = "none of its RDMA ports was active. Run `rdmacheck audit` to see their states.", Cause.LINK_DOWN
+    elif host.after.excluded:
+        text, cause = "every RDMA device was excluded. Check --include and --exclude.", Cause.NO_DEVICES
+    else:
+        text, cause = "it has no RDMA device. Check that its driver is loaded.", Cause.NO_DEVICES
+    yield host.subject.result("host", Verdict.WARN, cause, text)
 
 
 def _restarts(host: MeteredHost, was_seen_to_reset: bool) -> Iterator[Result]:
@@ -72,7 +97,10 @@ def _port(port: MeteredPort) -> Iterator[Result]:
     if port.before.is_active and not port.now.is_active and port.now.state:
         text = f"the port went from {port.before.state} to {port.now.state} during the job. Check its cable."
         yield subject.result("link", Verdict.FAIL, Cause.LINK_DOWN, text)
-    if port.is_in_use and not port.meters[0].was_reset:
+    if port.is_in_use and port.unread_sources:
+        text = f"traffic and errors may go unseen: {listed(port.unread_sources)}."
+        yield subject.result("errors", Verdict.UNKNOWN, Cause.UNREADABLE, text)
+    elif port.is_in_use and not port.meters[0].was_reset:
         yield _traffic(port)
 
 
@@ -102,7 +130,7 @@ def _traffic(port: MeteredPort) -> Result:
 
 def _blind_spots(host: MeteredHost, rules: HostRules) -> Iterator[Result]:
     """An error counter that cannot be compared may hide what the job is being checked for."""
-    in_use = [port for port in host.ports if port.is_in_use]
+    in_use = [port for port in host.ports if port.is_in_use and not port.unread_sources]
     for meter in (*(meter for port in in_use for meter in port.meters), *host.device_meters):
         if blind := [reading for reading in meter.blind if reading.is_error or rules.limits(reading.name)]:
             cause = Cause.SATURATED if all(reading.is_saturated for reading in blind) else Cause.UNREADABLE

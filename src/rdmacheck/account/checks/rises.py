@@ -15,7 +15,7 @@ from rdmacheck.account.measured import MeasuredJob
 from rdmacheck.account.meters import Meter, MeteredHost
 from rdmacheck.account.tally import total
 from rdmacheck.account.troubles import Trouble, trouble_of
-from rdmacheck.audit.checks.waivers import Waived, apply_waivers
+from rdmacheck.audit.checks.waivers import Waived, waiver_for
 from rdmacheck.audit.facts import OneCounter, Subject
 from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.counters.readings import Reading
@@ -72,16 +72,20 @@ def check_rises(job: MeasuredJob, limits: Limits, today: date) -> Iterator[Resul
 
 
 def _rises(host: MeteredHost, meter: Meter, rules: HostRules, today: date) -> Iterator[_Rise]:
-    packets = _packets(host, meter.subject.place) if meter.rises else None
+    if not meter.rises:
+        return
+    packets = _packets(host, meter.subject.place)
+    was_down = any(meter in port.meters and port.before.state and not port.before.is_active for port in host.ports)
     for reading, delta in meter.rises:
         limit = limit_for(reading, rules, host.seconds or 0, packets)
         if limit is None:
             continue
-        verdict, waiver = _verdict(reading, delta, limit, meter), None
+        verdict, waiver = _verdict(reading, delta, limit, was_training=meter.restarted or was_down), None
         if verdict is Verdict.FAIL and rules.waivers:
             failure = meter.subject.result("errors", verdict, None, "", None, OneCounter(counter=reading.name))
-            waived = apply_waivers(failure, rules.waivers, {card.name: card for card in host.cards}, today)
-            verdict, waiver = waived.verdict, waived.fact(Waived)
+            waiver = waiver_for(failure, rules.waivers, {card.name: card for card in host.cards}, today)
+        if waiver and not waiver.expired:
+            verdict = Verdict.WARN
         yield _Rise(meter.subject, reading, delta, limit, verdict, waiver)
 
 
@@ -92,10 +96,10 @@ def _packets(host: MeteredHost, place: HostPlace) -> int | None:
     return total(port.traffic("tx_packets") + port.traffic("rx_packets") for port in chosen).exact
 
 
-def _verdict(reading: Reading, delta: int, limit: Limit, meter: Meter) -> Verdict:
+def _verdict(reading: Reading, delta: int, limit: Limit, *, was_training: bool) -> Verdict:
     if delta > limit.most:
-        # A link that starts again logs flaps and errors while it trains.
-        return Verdict.WARN if meter.restarted and trouble_of(reading) is Trouble.ERRORS else Verdict.FAIL
+        # A link that is not yet up logs flaps and errors while it trains.
+        return Verdict.WARN if was_training and trouble_of(reading) is Trouble.ERRORS else Verdict.FAIL
     # A job that survives its own bad requests and flushes has said so by its status.
     is_routine = not reading.is_error or (reading.counter and reading.counter.category == "application")
     return Verdict.PASS if limit.is_policy or is_routine else Verdict.WARN

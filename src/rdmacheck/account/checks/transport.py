@@ -15,7 +15,6 @@ from rdmacheck.support.text import in_brackets, listed
 #: A host sends this much IP without any job: ssh, monitoring, and rdmacheck's own readings.
 _BACKGROUND_BYTES = 2**20
 _ADVICE = "If the job should use RDMA, check which transport its library chose, as with NCCL_DEBUG=INFO or ucx_info -d."
-_WHY = "Look in the table of figures for the hosts whose bytes are unknown or a range."
 
 
 class Split(Fact, frozen=True):
@@ -28,7 +27,7 @@ def check_transport(job: MeasuredJob, min_bytes: int | None, most_ip: float | No
     """Too few bytes over RDMA fail, as does too large a share of IP. Without either limit, a fall-back only warns."""
     rdma, ip, busiest = job.rdma_bytes, job.ip_bytes(), _busiest(job.hosts)
     seen = f"The job moved {in_bytes(rdma)} over RDMA and {in_bytes(ip)} over ordinary IP{in_brackets(busiest)}."
-    problems = [*_too_little(rdma, min_bytes), *_too_much_ip(rdma, ip, most_ip)]
+    problems = [*_too_little(job, min_bytes), *_too_much_ip(job, ip, most_ip)]
     if not problems and most_ip is None:
         problems += _suspicions(job, min_bytes)
     facts = (Split(rdma.exact, ip.exact, min_bytes),)
@@ -42,27 +41,35 @@ def check_transport(job: MeasuredJob, min_bytes: int | None, most_ip: float | No
 _Problem = tuple[Verdict, Cause, str]
 
 
-def _too_little(rdma: Tally, min_bytes: int | None) -> Iterator[_Problem]:
+def _too_little(job: MeasuredJob, min_bytes: int | None) -> Iterator[_Problem]:
+    rdma = job.rdma_bytes
     if min_bytes is None or rdma.least >= min_bytes:
         return
     if rdma.is_below(min_bytes):
         text = f"At least {min_bytes:,} bytes had to go over RDMA (--min-bytes). {_ADVICE}"
         yield Verdict.FAIL, Cause.NOT_RDMA, text
     else:
-        text = f"The counters cannot show whether {min_bytes:,} bytes went over RDMA (--min-bytes). {_WHY}"
-        yield Verdict.UNKNOWN, Cause.UNREADABLE, text
+        yield _undecided(job, f"{min_bytes:,} bytes went over RDMA (--min-bytes)")
 
 
-def _too_much_ip(rdma: Tally, ip: Tally, most_ip: float | None) -> Iterator[_Problem]:
+def _too_much_ip(job: MeasuredJob, ip: Tally, most_ip: float | None) -> Iterator[_Problem]:
     if most_ip is None or most_ip == 1:
         return
-    allowed = rdma * (most_ip / (1 - most_ip))
+    allowed = job.rdma_bytes * (most_ip / (1 - most_ip))
     if allowed.is_below(ip.least):
         text = f"The share of IP is above the policy's max_ip_share of {most_ip:g}. {_ADVICE}"
         yield Verdict.FAIL, Cause.NOT_RDMA, text
     elif not ip.is_below(allowed.least + 1):
-        text = f"The counters cannot show whether the policy's max_ip_share was met. {_WHY}"
-        yield Verdict.UNKNOWN, Cause.UNREADABLE, text
+        yield _undecided(job, "the policy's max_ip_share was met")
+
+
+def _undecided(job: MeasuredJob, question: str) -> _Problem:
+    text = f"The counters cannot show whether {question}"
+    if hosts := {port.now.id.host for port in job.ports if port.is_in_use and port.lacks("tx_bytes")}:
+        advice = "Use the packets instead, or a driver that counts bytes, as rxe does from Linux 7.2."
+        return Verdict.UNKNOWN, Cause.UNSUPPORTED, f"{text}: {hostlist.fold(hosts)} cannot count bytes. {advice}"
+    advice = "Look in the table of figures for the hosts whose bytes are unknown or a range."
+    return Verdict.UNKNOWN, Cause.UNREADABLE, f"{text}. {advice}"
 
 
 def _suspicions(job: MeasuredJob, min_bytes: int | None) -> Iterator[_Problem]:

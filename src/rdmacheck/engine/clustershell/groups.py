@@ -30,7 +30,7 @@ class _Resolver(GroupResolverConfig):  # type: ignore[misc]
 
 class _TimedSource(UpcallGroupSource):  # type: ignore[misc]
     def __init__(self, configured: Any) -> None:
-        vars(self).update(vars(configured))
+        self.__dict__.update(vars(configured))
 
     def _upcall_read(self, upcall: str, arguments: Mapping[str, str]) -> str:
         if _SHELL_SYNTAX.search(group := arguments.get("GROUP", "")):
