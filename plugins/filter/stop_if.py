@@ -9,6 +9,7 @@ description:
   - Where the condition holds, prints the message as an error and ends the run with status 2, as a failed task would.
   - It is for the collection's own playbooks and roles, and works only where Ansible's main process reads a template,
     such as in a play's C(hosts) and in the C(when) of a C(meta) task.
+  - With O(hosts) it ends the run only for those, which go on to any C(rescue) and C(always), and to the recap.
   - It stops no syntax check and no listing.
 author: The rdmacheck maintainers (!UNKNOWN)
 positional: condition, message
@@ -25,6 +26,10 @@ options:
     description: Why.
     type: str
     required: true
+  hosts:
+    description: In a C(meta) task, the hosts to stop. No failure is counted against them.
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""
@@ -37,20 +42,24 @@ _value:
   type: raw
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ansible import context
 from ansible.utils.display import Display
 
+from ..plugin_utils.task import mark_failed
+
 _RUN_NO_TASKS = ("syntax", "listhosts", "listtasks", "listtags")
 _FAILED = 2
 
 
-def stop_if(value: Any, condition: bool, message: str) -> Any:
+def stop_if(value: Any, condition: bool, message: str, hosts: Sequence[str] = ()) -> Any:
     if not condition or any(context.CLIARGS.get(mode) for mode in _RUN_NO_TASKS):
         return value
     Display().error(message)
+    if hosts and mark_failed(hosts):
+        return value
     # Ansible would bury an ordinary error's message in one about a broken template.
     raise SystemExit(_FAILED)
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
 from ansible import constants
+from ansible.executor.play_iterator import PlayIterator
+from ansible.inventory.host import Host
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -22,6 +25,23 @@ def show(lines: list[str]) -> dict[str, Any]:
         return {"_ansible_verbose_always": True}
     Display().display("\n".join(lines))
     return {}
+
+
+def mark_failed(hosts: Iterable[str]) -> bool:
+    """Send the hosts the way of a failed one, with nothing counted against them in the recap.
+
+    It works only where Ansible's main process is running a `meta` task, and returns whether it did.
+    """
+    found = (frame.f_locals.get("iterator") for frame, _ in traceback.walk_stack(None))
+    iterator = next((each for each in found if isinstance(each, PlayIterator)), None)
+    if iterator is None:
+        return False
+    for name in map(str, hosts):
+        is_rescued = iterator.is_any_block_rescuing(iterator.get_state_for_host(name))
+        iterator.mark_host_failed(Host(name))
+        if is_rescued:
+            iterator._play._removed_hosts.remove(name)
+    return True
 
 
 class Task(ActionBase):  # type: ignore[misc]
@@ -64,13 +84,17 @@ class Task(ActionBase):  # type: ignore[misc]
         return [folder for folder in found if folder.is_dir()]
 
     @property
-    def is_in_guarded_block(self) -> bool:
-        """Whether a block around the task has a `rescue` or an `always`."""
+    def ignores_errors(self) -> bool:
+        return bool(self._task.ignore_errors)
+
+    @property
+    def has_rescue(self) -> bool:
+        """Whether a block around the task has one."""
         parent = self._task._parent
         while parent is not None:
             # A task's copies of its blocks have no tasks, but keep what they were loaded from.
             source = parent.get_ds()
-            if isinstance(source, Mapping) and (source.get("rescue") or source.get("always")):
+            if isinstance(source, Mapping) and source.get("rescue"):
                 return True
             parent = parent._parent
         return False

@@ -59,8 +59,17 @@ def bad_link():
         Result("paths", Verdict.FAIL, "the link loses packets.", LinkPlace(("leaf1", "spine1")), Cause.LOSS),
         Result("accounting", Verdict.PASS, "all is well.", HostPlace("node1")),
     ]
-    outcome = judged("validation", Report({"validation": results}), {"strict": True})
-    return role("rdmacheck.fabric.verdict", rdmacheck_verdict_of=outcome)
+    return judged("validation", Report({"validation": results}), {"strict": True})
+
+
+def acting_on(outcome):
+    """As a role ends, whose judging task was kept from failing."""
+    registered = {"ansible.builtin.set_fact": {"rdmacheck_audit": outcome | {"failed": False}}}
+    return {"block": [registered, role("rdmacheck.fabric.verdict", rdmacheck_verdict_in="rdmacheck_audit")]}
+
+
+def holds(*conditions, **keywords):
+    return {"ansible.builtin.assert": {"that": conditions, "quiet": True}, **keywords}
 
 
 @pytest.mark.parametrize("bad", [(), ("node2",)], ids=["pass", "fail"])
@@ -80,16 +89,37 @@ def test_a_policy_that_is_given_to_the_role_applies(tmp_path):
     assert (done.returncode, "FAIL node3: missing-ports" in done.stdout) == (2, True), done.stdout
 
 
-def test_a_bad_link_fails_the_run_and_no_host(tmp_path):
-    done = playbook("-i", inventory(tmp_path), play(tmp_path, bad_link(), LATER))
+def test_a_bad_link_fails_the_run_and_no_host_and_still_reaches_always_and_the_recap(tmp_path):
+    last_words = {"ansible.builtin.debug": {"msg": "tidied up"}}
+    tasks = play(tmp_path, {"block": [acting_on(bad_link())], "always": [last_words]}, LATER)
+    done = playbook("-i", inventory(tmp_path), tasks)
     assert (done.returncode, charged(done.stdout)) == (2, ([], [])), done.stdout
-    assert "No host of the play is at fault" in done.stdout
+    assert "No host is at fault" in done.stdout
+    assert (done.stdout.count('"tidied up"'), done.stdout.count(" failed=0 ")) == (3, 3)
     assert "the play went on" not in done.stdout
 
 
-def test_a_block_can_rescue_a_failure_that_has_no_host(tmp_path):
-    done = playbook("-i", inventory(tmp_path), play(tmp_path, {"block": [bad_link()], "rescue": [LATER]}))
-    assert (done.returncode, done.stdout.count('"msg": "the play went on"')) == (0, 3), done.stdout
+@pytest.mark.parametrize("bad", [[], ["node1"], ["node2"]], ids=["no host", "the first", "another"])
+def test_ignore_errors_and_rescue_see_the_failure_on_every_host(tmp_path, bad):
+    failing = role(AUDIT) if bad else acting_on(bad_link())
+    is_seen = holds("rdmacheck_audit is failed", "ansible_play_hosts | length == 3")
+    is_handed_over = holds(f"ansible_failed_result.failed_hosts == {bad}", "ansible_failed_task.name > ''")
+    rescued = {"block": [failing, LATER], "rescue": [is_seen, is_handed_over | {"run_once": True}, LATER]}
+    ignored = failing | {"ignore_errors": "{{ true }}"}
+    done = playbook("-i", inventory(tmp_path, bad), play(tmp_path, rescued, ignored, is_seen, LATER))
+    assert (done.returncode, done.stdout.count('"msg": "the play went on"')) == (0, 6), done.stdout
+    assert charged(done.stdout) == (bad * 2, [])
+
+
+def test_findings_have_the_forms_of_the_first_release():
+    result = Result("link", Verdict.FAIL, "node1: down.", HostPlace("node1"), Cause.LINK_DOWN, "rxe-7.3")
+
+    def findings(**parts):
+        return judged("run", Report(parts), {"strict": True})["findings"]
+
+    assert findings(audit=[result]) == ["FAIL link node1: down. (emulated rxe-7.3)"]
+    assert findings(validation=[result]) == ["FAIL link: node1: down. [link-down] (emulated rxe-7.3)"]
+    assert findings(validation=[], audit=[result]) == findings(validation=[result])
 
 
 def test_another_callback_gets_the_table_in_the_result(tmp_path):

@@ -38,4 +38,4 @@
     name: rdmacheck.fabric.verdict
     rolespec_validate: false
   vars:
-    rdmacheck_verdict_of: "{{ rdmacheck_account }}"
+    rdmacheck_verdict_in: rdmacheck_account

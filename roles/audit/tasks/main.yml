@@ -30,4 +30,4 @@
     name: rdmacheck.fabric.verdict
     rolespec_validate: false
   vars:
-    rdmacheck_verdict_of: "{{ rdmacheck_audit }}"
+    rdmacheck_verdict_in: rdmacheck_audit

@@ -28,4 +28,4 @@
     name: rdmacheck.fabric.verdict
     rolespec_validate: false
   vars:
-    rdmacheck_verdict_of: "{{ rdmacheck_nightly }}"
+    rdmacheck_verdict_in: rdmacheck_nightly

@@ -38,4 +38,4 @@
     name: rdmacheck.fabric.verdict
     rolespec_validate: false
   vars:
-    rdmacheck_verdict_of: "{{ rdmacheck_validation }}"
+    rdmacheck_verdict_in: rdmacheck_validation

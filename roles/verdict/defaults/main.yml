@@ -1,2 +1,2 @@
 ---
-rdmacheck_verdict_of: {}
+rdmacheck_verdict_in: ""

@@ -6,7 +6,7 @@ argument_specs:
       - The last step of the roles that judge. They import it themselves.
     author: The rdmacheck maintainers
     options:
-      rdmacheck_verdict_of:
-        description: What the task that judged has registered.
-        type: dict
-        default: {}
+      rdmacheck_verdict_in:
+        description: The name of the variable that the task which judged has registered.
+        type: str
+        default: ""

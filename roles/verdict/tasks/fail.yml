@@ -1,19 +1,23 @@
 ---
-- name: Fail the hosts that a finding names
-  ansible.builtin.fail:
-    msg: "{{ rdmacheck_verdict_of.faults[inventory_hostname] }}"
-  when: inventory_hostname in rdmacheck_verdict_of.faults
-  # The others stop here too, and nothing is counted against them.
-  any_errors_fatal: true
-
-- name: Let an enclosing block handle the failure # noqa: run-once[task]
-  rdmacheck.fabric.rdma_rescue:
-    msg: "{{ rdmacheck_verdict_of.msg }} No host is at fault: this one fails only so that rescue and always can run."
+# The task that judged was kept from failing, since Ansible would have charged that to the first host.
+- name: Record the failure for the rest of the play # noqa: run-once[task] var-naming
+  ansible.builtin.set_fact:
+    "{{ rdmacheck_verdict_in }}": "{{ rdmacheck_verdict_of | combine({'failed': true}) }}"
+    ansible_failed_result: "{{ rdmacheck_verdict_of | combine({'failed': true}) }}"
+    ansible_failed_task: {name: Fail the hosts that a finding names, action: rdmacheck.fabric.rdma_verdict}
   run_once: true
 
-# Ansible charges every failed task to a host, so only stopping it from outside a task blames none.
-- name: Stop with no host at fault
+- name: Fail the hosts that a finding names
+  rdmacheck.fabric.rdma_verdict:
+    outcome: "{{ rdmacheck_verdict_of }}"
+  register: rdmacheck_verdict_step
+
+# Ansible charges every failed task to a host, so only stopping them from outside a task blames none.
+- name: Stop the other hosts
   ansible.builtin.meta: end_play
   when: >-
-    true | rdmacheck.fabric.stop_if(rdmacheck_verdict_of.fails_play,
-    rdmacheck_verdict_of.msg ~ ' No host of the play is at fault.')
+    false | rdmacheck.fabric.stop_if(
+      not rdmacheck_verdict_step.goes_on | default(rdmacheck_verdict_step is failed),
+      rdmacheck_verdict_of.msg
+      ~ (' The other hosts stop too.' if rdmacheck_verdict_of.faults else ' No host is at fault.'),
+      hosts=ansible_play_batch | difference(rdmacheck_verdict_of.faults | list))

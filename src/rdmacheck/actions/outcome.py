@@ -8,7 +8,7 @@ from typing import Any
 from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import show
 from rdmacheck.engine.fleet import UnreachableError
 from rdmacheck.errors import RdmacheckError
-from rdmacheck.reports.lines import result_lines
+from rdmacheck.reports.lines import audit_lines, result_lines
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Verdict, hosts_with, results_document
 from rdmacheck.support.files import write_atomically
@@ -31,6 +31,7 @@ def judged(subject: str, report: Report, options: Mapping[str, Any], *footnotes:
     if options.get("results"):
         write_atomically(Path(options["results"]), json.dumps(results_document(report.results)) + "\n")
     table = plain_lines(report, _WIDTH)
+    lines = audit_lines if report.kind == "audit" else result_lines
     fails_play = options["strict"] and report.verdict.exit_status != 0
     return {
         "changed": False,
@@ -38,7 +39,7 @@ def judged(subject: str, report: Report, options: Mapping[str, Any], *footnotes:
         "fails_play": fails_play,
         "msg": " ".join([f"The {subject}'s verdict is {report.verdict}.", *footnotes]),
         "verdict": report.verdict.value,
-        "findings": result_lines(report.folded),
+        "findings": lines(report.folded),
         "failed_hosts": sorted(hosts_with(Verdict.FAIL, report.results)),
         "faults": _faults(report),
         "table": table,

@@ -32,7 +32,8 @@ class SomeCounters(Fact, frozen=True):
     counters: list[str] = field(default_factory=list)
 
     def counter_growth(self) -> list[CounterGrowth]:
-        return [CounterGrowth(name, self.values.get(name), delta) for name, delta in self.deltas.items()]
+        most_first = sorted(self.deltas, key=self.deltas.__getitem__, reverse=True)
+        return [CounterGrowth(name, self.values.get(name), self.deltas[name]) for name in most_first]
 
 
 class Named(Fact, frozen=True):

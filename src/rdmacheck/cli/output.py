@@ -80,7 +80,7 @@ def output_options(command: Command) -> Command:
         help="By default what the output's name ends with, or else table.",
     )
     @click.option("-o", "--output", "path", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
-    @click.option("-v", "--verbose", is_flag=True, help="In the table, show every result and its arithmetic.")
+    @click.option("-v", "--verbose", is_flag=True, help="Show every result and its arithmetic.")
     @functools.wraps(command)
     def with_output(name: str | None, path: Path | None, verbose: bool, **rest: Any) -> Any:
         path = None if path == Path("-") else path

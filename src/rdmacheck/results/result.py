@@ -40,7 +40,7 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
         return []
 
     def counter_growth(self) -> list[CounterGrowth]:
-        """Where it tells how several counters grew, each of them."""
+        """Where it tells how several counters grew, each of them, with the most telling first."""
         return []
 
     def evidence(self, result: "Result") -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 from rdmacheck.audit import Policy, Snapshot, audit, load_policy, load_snapshot, parse_policy
 from rdmacheck.audit.sources.hosts import Collection, snapshot_fleet
 from rdmacheck.engine.testinfra.fleet import TestinfraFleet
-from rdmacheck.reports.lines import result_lines
+from rdmacheck.reports.lines import audit_lines
 from rdmacheck.results import Result, Verdict, overall
 from rdmacheck.results.folding import fold
 from rdmacheck.support.text import split_at_commas
@@ -70,6 +70,6 @@ def assert_healthy(
     results = audit_hosts(hosts, baseline=baseline, policy=policy)
     verdict = overall(results)
     if verdict.exit_status or (verdict is Verdict.WARN and not allow_warnings):
-        findings = result_lines(fold(result for result in results if result.verdict is not Verdict.PASS))
+        findings = audit_lines(fold(result for result in results if result.verdict is not Verdict.PASS))
         raise AssertionError("\n".join([f"The audit's verdict is {verdict}.", *findings]))
     return results

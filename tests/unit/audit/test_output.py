@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from rdmacheck.audit import audit, save_snapshot
 from rdmacheck.evidence.snapshot import failed_host
 from rdmacheck.reports.formats import FORMATS
-from rdmacheck.reports.lines import result_lines
+from rdmacheck.reports.lines import audit_lines
 from rdmacheck.reports.report import Report
 from rdmacheck.results.folding import fold
 from rdmacheck.support import hostlist
@@ -21,11 +21,11 @@ NASTY = '=cmd|"a\\b",\n<i>\x1b[2J'
 
 
 def describe(results):
-    return result_lines(fold(results))
+    return audit_lines(fold(results))
 
 
-def written(name, results):
-    return FORMATS[name].write(Report({"audit": results}))
+def written(name, results, **options):
+    return FORMATS[name].write(Report({"audit": results}, **options))
 
 
 def to_drain_list(results):
@@ -111,9 +111,18 @@ def test_the_table_shows_the_traffic_since_the_baseline():
     assert "was 1,000, by gpu1 mlx5_0/1; the least 40, by gpu2 mlx5_0/1" in table
 
 
-def test_csv_gives_the_counter_value_and_delta_of_what_grew_in_the_released_columns():
+def test_csv_gives_the_counter_value_and_delta_of_what_grew_in_the_released_rows_and_columns():
     header, *rows = csv.reader(io.StringIO(written("csv", a_busy_hour())))
     assert ",".join(header) == "verdict,check,host,device,port,cause,emulated,counter,value,delta,message"
+    assert len(rows) == len(a_busy_hour())
+    assert [(row[1], *row[7:10]) for row in rows if row[2] == "gpu1"] == [
+        ("errors", "symbol_error", "3", "3"),
+        ("traffic", "tx_bytes", "5000", "1000"),
+    ]
+
+
+def test_verbose_csv_gives_each_counter_a_row():
+    rows = csv.reader(io.StringIO(written("csv", a_busy_hour(), verbose=True)))
     assert [(row[1], *row[7:10]) for row in rows if row[2] == "gpu1"] == [
         ("errors", "symbol_error", "3", "3"),
         ("traffic", "tx_bytes", "5000", "1000"),
