@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from rdmacheck.audit import audit
+from rdmacheck.audit import audit, parse_policy
 from rdmacheck.checks.judge import judge
 from rdmacheck.evidence.store import load_run
+from rdmacheck.reports.report import Report
 from rdmacheck.results.changes import match_findings
 from tests.unit.audit import support
 from tests.unit.audit.support import card
@@ -97,3 +98,67 @@ def test_a_host_that_cannot_be_read_fixes_nothing():
     silent = audit(support.fleet(gpu1=support.Host({}, error="No route to host")))
     found = statuses(support.judge(card(symbol_error=200), card()), silent)
     assert [status for status, *_ in found] == ["new", "not-checked"]
+
+
+def audited(cards, policy=None):
+    """An audit of hosts with these cards, an hour after they were sound."""
+    now, before = (
+        support.fleet(**{f"gpu{n}": support.host(each, hours=hours) for n, each in enumerate(those, 1)})
+        for those, hours in ((cards, 1), ([card()] * len(cards), 0))
+    )
+    return Report({"audit": audit(now, before, parse_policy(policy))}, snapshot=now, policy=parse_policy(policy))
+
+
+@pytest.mark.parametrize(
+    ("policy", "bad"),
+    [
+        ({"expect": {"firmware": "28.*"}}, {"firmware": "20.1"}),
+        ({"expect": {"rate": 400}}, {"rate": 100.0}),
+        ({"expect": {"mtu": 4092}}, {"mtu": 1500}),
+        ({"limits": {"port_xmit_wait": {"max": 5}}}, {"port_xmit_wait": 9}),
+        ({"limits": {"port_xmit_wait": {"per_hour": 5}}}, {"port_xmit_wait": 9}),
+        ({"limits": {"port_xmit_data": {"min": 1000}}}, {"port_xmit_data": 999}),
+        ({"same": ["firmware"]}, {"firmware": "20.1"}),
+    ],
+    ids=str,
+)
+def test_what_a_policy_found_is_fixed_only_under_that_rule(policy, bad):
+    broken = [card(**bad), card(), card()]
+    failures = [each for each in audited(broken, policy).results if each.verdict == "fail"]
+
+    def marks(later):
+        return [each.status for each in later.changes_since(failures) if each.status != "new"]
+
+    assert marks(audited(broken)) == ["not-checked"]
+    assert marks(audited([card()] * 3, policy)) == ["fixed"]
+
+
+def test_the_odd_one_out_is_not_fixed_by_an_audit_of_it_alone():
+    odd = audited([card(firmware="20.1"), card(), card()]).results
+    assert [each.status for each in audited([card(firmware="20.1")]).changes_since(odd)] == ["not-checked"]
+    assert [each.status for each in audited([card()] * 3).changes_since(odd)] == ["fixed"]
+
+
+def test_growth_is_not_fixed_by_an_audit_that_did_not_read_the_counter():
+    grew = [each for each in audited([card(symbol_error=200)]).results if each.verdict == "fail"]
+    without = card()
+    del without.ports["1"].counters["counters"].values["symbol_error"]
+    snapshot = support.fleet(gpu1=support.host(without, hours=1))
+    blind = Report({"audit": audit(snapshot, support.fleet(gpu1=support.host(without)))}, snapshot=snapshot)
+    assert [each.status for each in blind.changes_since(grew)] == ["not-checked"]
+    assert [each.status for each in audited([card()]).changes_since(grew)] == ["fixed"]
+
+
+def test_a_count_that_was_wrong_by_the_exact_rule_is_not_fixed_by_the_bounded_one():
+    def judged(**fields):
+        run = run_of({"node1": port(), "node2": port()})
+        add_transfer(run, "node1", "node2", {"node2": {"rcvd_bytes": 42_730}}, count=10, **fields)
+        return judge(run).results
+
+    assert {each.verdict for each in judged(rule="bounded")} == {"pass"}
+    assert statuses(judged(), judged(rule="bounded")) == [("not-checked", "node2 rxe0/1", "counter-skew")]
+
+
+def test_a_test_is_the_same_however_many_messages_it_took():
+    pair = ("node1", "node2")
+    assert statuses(transfers(pair, growth=SKEW, count=500), transfers(pair))[0][0] == "fixed"

@@ -53,6 +53,6 @@ def _outcome(ending: Ending, options: dict[str, Any]) -> dict[str, Any]:
     outcome["findings"] += report.notes
     if delivery:
         outcome["on_change"] = msgspec.to_builtins(delivery)
-    if delivery and delivery.problem:
-        outcome["warnings"] = [delivery.warning]
+    if warnings := [*ending.warnings, *([delivery.warning] if delivery and delivery.problem else [])]:
+        outcome["warnings"] = warnings
     return {**outcome, "folder": str(night.path), "report": str(night.page), "pruned": ending.pruned}

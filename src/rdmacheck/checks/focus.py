@@ -1,11 +1,12 @@
 """A run with a focus says what it covers, and is unknown where it did not test what it was meant to."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from rdmacheck.checks.case import Observation
 from rdmacheck.checks.scenario import scenario_of
 from rdmacheck.counters.port import PortId
-from rdmacheck.evidence.run import Job, Run
+from rdmacheck.evidence.run import Run
 from rdmacheck.plan.focus import Focus, Suspect
 from rdmacheck.results import Cause, HostPlace, Result, Verdict
 from rdmacheck.results.facts import Exercised, Probed, Symptom, Symptoms
@@ -16,12 +17,22 @@ from rdmacheck.support.text import counted, named
 _CHECK = "scope"
 
 
-def check_focus(run: Run, results: list[Result]) -> list[Result]:
-    if not run.plan.get("focus"):
+def focus_of(run: Run) -> Focus | None:
+    return parse_input(Focus, run.plan["focus"], "the run's focus") if run.plan.get("focus") else None
+
+
+def name_of(test: tuple[str, ...]) -> str:
+    """As a focus names a result's `test`."""
+    return " ".join(test)
+
+
+def check_focus(run: Run, results: list[Result], observations: list[Observation]) -> list[Result]:
+    focus = focus_of(run)
+    if focus is None:
         return []
-    focus = parse_input(Focus, run.plan["focus"], "the run's focus")
     findings = [result for result in results if result.verdict.is_bad]
-    gaps = [*_untested_suspects(run, focus, findings), *_untested_pairs(run, focus, findings)]
+    made = [each for each in observations if each.job and each.result.verdict is not Verdict.SKIP]
+    gaps = [*_untested_suspects(run, focus, findings, made), *_untested_pairs(run, focus, findings, made)]
     return [*gaps, *_uncrossed(focus, results), Result(_CHECK, Verdict.SKIP, _what_it_covers(run, focus))]
 
 
@@ -35,45 +46,60 @@ def _hosts_in_trouble(findings: list[Result]) -> set[str | None]:
     return {each.host for each in findings} | {port.host for rail in of_rails for port in rail.ports}
 
 
-def _untested_suspects(run: Run, focus: Focus, findings: list[Result]) -> Iterator[Result]:
-    in_trouble, jobs_by_host = _hosts_in_trouble(findings), _network_jobs(run)
+def _untested_suspects(run: Run, focus: Focus, findings: list[Result], made: list[Observation]) -> Iterator[Result]:
+    in_trouble, by_host = _hosts_in_trouble(findings), _over_the_network(run, made)
     for suspect in focus.suspects:
         if suspect.host in in_trouble:
             continue
         host, place = run.hosts.get(suspect.host), _place(suspect)
-        made = _checks_made(suspect, jobs_by_host[suspect.host])
+        there = [each for each in by_host[suspect.host] if _involves(each, suspect)]
         if host and not host.devices_named and len(host.ports) < suspect.least_ports:
             text = f"it has {counted(len(host.ports), 'RDMA port')}, where its peers had {suspect.least_ports}."
             yield _finding(Verdict.FAIL, f"{suspect.host}: {text}", HostPlace(suspect.host), Cause.DEVICE_MISSING)
-        elif not made:
+        elif not there:
             yield _gap(f"{place} was not tested: it is gone, or no peer shares a rail with it.", place)
-        elif missed := sorted(set(suspect.checks) - made):
-            yield _gap(f"{place} was not tested for {named(missed)}, which these peers do not allow.", place)
+        elif missed := sorted(set(suspect.checks) - _checks_made(there)) or _not_repeated(suspect.tests, there):
+            yield _gap(f"{place} was not tested for {named(missed)}, which it or these peers do not allow.", place)
 
 
-def _network_jobs(run: Run) -> dict[str, list[Job]]:
+def _ends(observation: Observation) -> list[PortId]:
+    return observation.job.ends if observation.job else []
+
+
+def _over_the_network(run: Run, made: list[Observation]) -> dict[str, list[Observation]]:
     """By host. Loopback counts only in a run of one host, which warns of it."""
-    jobs: dict[str, list[Job]] = defaultdict(list)
-    for job in run.jobs:
-        hosts = {end.host for end in job.ends}
-        if len(hosts) > 1 or len(run.hosts) == 1:
-            for host in hosts:
-                jobs[host].append(job)
-    return jobs
+    by_host: dict[str, list[Observation]] = defaultdict(list)
+    for each in made:
+        if len(run.hosts) == 1 or any(end.host != _ends(each)[0].host for end in _ends(each)):
+            for host in {end.host for end in each.ends}:
+                by_host[host].append(each)
+    return by_host
 
 
-def _checks_made(suspect: Suspect, jobs: list[Job]) -> set[str]:
-    own = [job for job in jobs if any(suspect.covers(end.host, end.device, end.port) for end in job.ends)]
-    return {check for job in own for check in scenario_of(job).checks}
+def _involves(observation: Observation, suspect: Suspect) -> bool:
+    return any(suspect.covers(end.host, end.device, end.port) for end in observation.ends)
 
 
-def _untested_pairs(run: Run, focus: Focus, findings: list[Result]) -> Iterator[Result]:
+def _checks_made(made: list[Observation]) -> set[str]:
+    return {check for each in made if each.job for check in scenario_of(each.job).checks}
+
+
+def _not_repeated(tests: Iterable[str], made: list[Observation]) -> list[str]:
+    """None where something went wrong anew: that is a finding already, and may not say which test it was."""
+    if any(each.is_bad for each in made):
+        return []
+    return sorted(set(tests) - {name_of(each.result.test) for each in made})
+
+
+def _untested_pairs(run: Run, focus: Focus, findings: list[Result], made: list[Observation]) -> Iterator[Result]:
     in_trouble, tested = _hosts_in_trouble(findings), {frozenset(job.ends) for job in run.jobs}
     suspects = {each.host for each in focus.suspects}
     for pair in focus.pairs:
         one, other = (PortId(*end) for end in pair)
         if frozenset((one, other)) not in tested and (in_trouble | suspects).isdisjoint((one.host, other.host)):
             yield _gap(f"{one} -> {other} was not tested: a port is gone, or they are no longer on one rail.")
+    if not findings and (missed := _not_repeated(focus.tests, made)):
+        yield _gap(f"The pairs that failed were not tested for {named(missed)}, which they no longer allow.")
 
 
 def _uncrossed(focus: Focus, results: list[Result]) -> Iterator[Result]:

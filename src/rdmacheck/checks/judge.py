@@ -31,7 +31,7 @@ def judge(run: Run) -> Judgement:
     case = Case(run)
     observations = observe(case)
     results = diagnose(case, observations)
-    results += check_focus(run, results)
+    results += check_focus(run, results, observations)
     if run.soak:
         results = with_other_rounds(results, run.soak)
     if run.finished is None:

@@ -1,5 +1,6 @@
 """`rdmacheck nightly`: audit against the last night, validate, and keep the run."""
 
+import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import click
 import msgspec
 
+from rdmacheck.audit.sources.hosts import Collection
 from rdmacheck.cli.options import refuse_overwriting, target_options
 from rdmacheck.cli.output import Output, output_options
 from rdmacheck.cli.progress import PlayProgress, progress
+from rdmacheck.cli.snapshot import device_options, pause_option
 from rdmacheck.cli.validate import plan_option
 from rdmacheck.engine import Target
 from rdmacheck.nightly.archive import Archive
@@ -45,14 +48,23 @@ _DEFAULT = Settings()
     metavar="SECONDS",
     help=f"That command's deadline.  [default: {_DEFAULT.on_change_timeout}]",
 )
+@device_options
+@pause_option
 @output_options
 def nightly(
-    target: Target, plan: Path | None, policy: tuple[str, ...], accept: tuple[str, ...], output: Output, **options: Any
+    target: Target,
+    plan: Path | None,
+    policy: tuple[str, ...],
+    accept: tuple[str, ...],
+    collection: Collection,
+    pause_counters: bool,
+    output: Output,
+    **options: Any,
 ) -> None:
     """Audit the hosts against the last night, validate them, and keep the run with its reports.
 
     Findings are marked as new, continuing or fixed. An option replaces the inventory's variable of the same meaning,
-    except that policies and accepted hosts add up.
+    except that policies and accepted hosts add up. The options that say which devices to read are the audit's.
     """
     wanted = load_plan(plan) if plan else None
     inherited = settings_of(target)
@@ -62,8 +74,11 @@ def nightly(
     refuse_overwriting(output.path, target, plan, *settings.policy_files)
     if output.path and Archive(settings.folder).owns(output.path):
         raise click.UsageError(f"Writing to {output.path} would overwrite a part of the folder of nights.")
-    ending, error = run_night(target, settings, wanted, PlayProgress())
+    collection = dataclasses.replace(collection, pause_counters=pause_counters)
+    ending, error = run_night(target, settings, wanted, collection, PlayProgress())
     progress(f"The report is {ending.night.page}")
+    for warning in ending.warnings:
+        progress(warning)
     if ending.delivery:
         _tell_of(ending.delivery)
     output.show(ending.report)

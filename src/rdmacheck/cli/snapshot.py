@@ -37,13 +37,16 @@ def device_options(command: Command) -> Command:
     return with_devices
 
 
+pause_option = click.option("--pause-counters", is_flag=True, help="Also read the interfaces' pause and PFC counters.")
+
+
 def collection_options(command: Command) -> Command:
     """Add the options that say what to read, passed on as `target`, `sysfs_root` and `collection`."""
 
     @target_options(required=False)
     @click.option("--sysfs-root", type=Path, metavar="DIR", help="Read a copied sysfs tree or an unpacked sosreport.")
     @device_options
-    @click.option("--pause-counters", is_flag=True, help="Also read the interfaces' pause and PFC counters.")
+    @pause_option
     @functools.wraps(command)
     def with_collection(collection: Collection, pause_counters: bool, **rest: Any) -> Any:
         if rest["target"] and rest["sysfs_root"]:

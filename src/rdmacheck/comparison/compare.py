@@ -9,7 +9,7 @@ from rdmacheck.comparison.difference import Difference
 from rdmacheck.comparison.hardware import hardware_of
 from rdmacheck.reports.report import Report
 from rdmacheck.results import RESULTS_FORMAT, Verdict
-from rdmacheck.results.changes import Change, Status, match_findings
+from rdmacheck.results.changes import Change, Status
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Comparison:
 def compare(before: Report, after: Report) -> Comparison:
     hardware = hardware_of(before), hardware_of(after)
     behaviour = [*compare_hardware(*hardware), *compare_runs(before, after, hardware)]
-    findings = match_findings(before.results, after.results)
+    findings = after.changes_since(before.results)
     return Comparison(before, after, findings, behaviour, list(compare_counters(*hardware)))
 
 

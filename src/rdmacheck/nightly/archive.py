@@ -61,7 +61,7 @@ class Night:
         self.after_file = path / "after.json.gz"
         self.run_file = path / "run.json.gz"
         self.summary_file = path / "summary.json"
-        self.unchecked_file = path / "unchecked.json"
+        self.marks_file = path / "marks.json"
         self.page = path / FORMATS["html"].night_file
 
     @property
@@ -79,7 +79,7 @@ class Night:
         reports = (self.path / name for name in REPORT_FILES)
         evidence = (self.baseline_file, self.snapshot_file, self.after_file, self.run_file)
         # The manifest goes last, so that a removal which was cut short is taken up again.
-        for path in (*reports, *evidence, self.unchecked_file, self.summary_file, self.manifest_file):
+        for path in (*reports, *evidence, self.marks_file, self.summary_file, self.manifest_file):
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()

@@ -34,7 +34,7 @@ def settings_of(target: Target) -> Settings:
 
 
 def run_night(
-    target: Target, settings: Settings, plan: Plan | None = None, on_event: OnEvent = None
+    target: Target, settings: Settings, plan: Plan | None, collection: Collection, on_event: OnEvent = None
 ) -> tuple[Ending, RdmacheckError | None]:
     """A night that an error cuts short is still judged and reported, and comes with that error.
 
@@ -43,7 +43,7 @@ def run_night(
     nightly, error = Nightly(settings, os.getpid()), None
     night = nightly.begin()
     try:
-        _gather_evidence(night, target, plan, on_event)
+        _gather_evidence(night, target, plan, collection, on_event)
     except RdmacheckError as caught:
         error = caught
     except BaseException:
@@ -52,10 +52,12 @@ def run_night(
     return nightly.finish(night), error
 
 
-def _gather_evidence(night: Night, target: Target, plan: Plan | None, on_event: OnEvent) -> None:
-    save_snapshot(snapshot_target(target, Collection(), on_event)[0], night.snapshot_file)
+def _gather_evidence(
+    night: Night, target: Target, plan: Plan | None, collection: Collection, on_event: OnEvent
+) -> None:
+    save_snapshot(snapshot_target(target, collection, on_event)[0], night.snapshot_file)
     run = gather(target, plan, on_event=on_event)
     save_run(run, night.run_file)
     if run.finished is None:
         raise KeyboardInterrupt
-    save_snapshot(snapshot_target(target, Collection(), on_event)[0], night.after_file)
+    save_snapshot(snapshot_target(target, collection, on_event)[0], night.after_file)

@@ -1,6 +1,7 @@
 """The controller's part of a night: start its folder, write its reports, and move the baseline on."""
 
 import contextlib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -34,8 +35,8 @@ def start_night(archive: Archive, policies: list[Path]) -> Night:
     return night
 
 
-def write_reports(archive: Archive, night: Night) -> Report:
-    report = record_changes(archive, night, open_night(night))
+def write_reports(archive: Archive, night: Night, accept: Sequence[str] = ()) -> Report:
+    report = record_changes(archive, night, open_night(night), accept)
     write_json(night.summary_file, summarise(report))
     report.trend = read_history(archive.path, report)
     for file, output_format in REPORT_FILES.items():

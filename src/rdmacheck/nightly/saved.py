@@ -77,7 +77,7 @@ def _add_audit(report: Report, night: Night, manifest: Manifest) -> None:
     snapshot = load_snapshot(night.snapshot_file)
     policy = load_policy(*(night.policy_folder / Path(name).name for name in manifest.policies))
     report.parts["audit"] = results + audit(snapshot, baseline, policy, manifest.started)
-    report.snapshot, report.baseline = snapshot, baseline
+    report.snapshot, report.baseline, report.policy = snapshot, baseline, policy
 
 
 def _unknown(check: str, message: str) -> Result:

@@ -13,6 +13,7 @@ from rdmacheck.nightly.news import Untold, add_untold
 from rdmacheck.nightly.on_change import Delivery, deliver
 from rdmacheck.nightly.settings import Settings
 from rdmacheck.reports.report import Report
+from rdmacheck.support import hostlist
 from rdmacheck.validation.session import Session
 
 
@@ -24,6 +25,8 @@ class Ending:
     pruned: list[str]
     #: None where no command was run.
     delivery: Delivery | None
+    #: About the settings.
+    warnings: list[str]
 
 
 class Nightly:
@@ -56,7 +59,7 @@ class Nightly:
     def _finish(self, night: Night) -> Ending:
         archive, settings = self._archive, self._settings
         _save_evidence(night)
-        report = write_reports(archive, night)
+        report = write_reports(archive, night, settings.accept)
         untold = self._untold(night, report)
         if not self.lock.is_held:
             lost = f"this run lost {archive.lock_file}"
@@ -66,13 +69,19 @@ class Nightly:
         archive.point_at(night)
         pruned = archive.prune(settings.keep)
         delivery = deliver(settings, archive, night, report, untold) if untold and settings.on_change else None
-        return Ending(night, report, pruned, delivery)
+        return Ending(night, report, pruned, delivery, _idle_accepts(settings.accept, report))
 
     def _untold(self, night: Night, report: Report) -> list[Untold]:
         """Once a folder has had a command, a run without it must not use up the news."""
         if not (self._settings.on_change or os.path.exists(self._archive.untold_file)):
             return []
         return add_untold(self._archive, night, report)
+
+
+def _idle_accepts(accept: list[str], report: Report) -> list[str]:
+    hosts = report.host_verdicts
+    idle = [pattern for pattern in accept if not any(hostlist.matches(host, pattern) for host in hosts)]
+    return [f"'{pattern}' was to be accepted, and matches none of the night's hosts." for pattern in idle]
 
 
 def _save_evidence(night: Night) -> None:

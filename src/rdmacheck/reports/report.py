@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 
 from rdmacheck.catalogue import unreleased_profiles
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
-from rdmacheck.results.changes import Change, Status
+from rdmacheck.results.changes import Change, Status, match_findings
 from rdmacheck.results.facts import Between, Probed, lost_packets
 from rdmacheck.results.folding import fold
 from rdmacheck.results.standing import Standing
@@ -20,6 +20,7 @@ from rdmacheck.support.text import in_brackets
 
 if TYPE_CHECKING:
     from rdmacheck.account.judge import JudgedJob
+    from rdmacheck.audit import Policy
     from rdmacheck.checks.case import Observation
     from rdmacheck.evidence.job import JobRecord
     from rdmacheck.evidence.run import Run
@@ -52,6 +53,8 @@ class Report:
     job: JudgedJob | None = None
     #: A night's findings against those of the night before. None where there is nothing to hold them against.
     changes: list[Change] | None = None
+    #: What a night's snapshot was held to.
+    policy: Policy | None = None
 
     @classmethod
     def of_run(cls, run: Run, path: Path | None = None) -> Report:
@@ -67,6 +70,13 @@ class Report:
 
         job = judge_job(record)
         return cls({"account": job.results}, record.before.time, snapshot=record.after, path=path, job=job)
+
+    def changes_since(self, earlier: Iterable[Result]) -> list[Change]:
+        from rdmacheck.audit.coverage import Coverage
+
+        if self.snapshot is None or "audit" not in self.parts:
+            return match_findings(earlier, self.results)
+        return match_findings(earlier, self.results, Coverage(self.snapshot, self.policy).includes)
 
     def with_changes(self, changes: list[Change]) -> Report:
         """A copy in which each finding has its `Standing`."""

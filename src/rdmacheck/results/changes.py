@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from rdmacheck.results.facts import Symptoms
 from rdmacheck.results.result import Result, worst_first
-from rdmacheck.results.second_look import SecondLook
+from rdmacheck.results.second_look import Audited, SecondLook
 
 
 class Status(StrEnum):
@@ -16,6 +16,10 @@ class Status(StrEnum):
     #: It is gone, and the later run could not have shown it.
     NOT_CHECKED = "not-checked"
     FIXED = "fixed"
+
+    @property
+    def is_former(self) -> bool:
+        return self in (Status.NOT_CHECKED, Status.FIXED)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ def identity(finding: Result) -> Hashable:
     return finding.place, finding.cause, check, finding.topics
 
 
-def match_findings(earlier: Iterable[Result], later: Iterable[Result]) -> list[Change]:
+def match_findings(earlier: Iterable[Result], later: Iterable[Result], audited: Audited | None = None) -> list[Change]:
     """Every finding of either run, by status and then worst first. Give all results: passes show what was checked."""
     later = worst_first(later)
     unmatched: dict[Hashable, list[Result]] = defaultdict(list)
@@ -50,7 +54,7 @@ def match_findings(earlier: Iterable[Result], later: Iterable[Result]) -> list[C
             changes.append(Change(Status.CONTINUING, finding, alike.pop(0)))
         else:
             changes.append(Change(Status.NEW, finding))
-    second_look = SecondLook(later)
+    second_look = SecondLook(later, audited)
     for gone in unmatched.values():
         changes += [Change(Status.FIXED if second_look.clears(each) else Status.NOT_CHECKED, each) for each in gone]
     return sorted(changes, key=lambda change: (list(Status).index(change.status), change.finding.verdict.rank))

@@ -31,6 +31,10 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
         """What tells this test from others of the same check and place."""
         return None
 
+    def lasting_label(self) -> str | None:
+        """The label, without what may differ each time that the test is made."""
+        return self.label()
+
     def topic(self, result: "Result") -> str | None:
         """What tells this finding from others of the same place and cause. It holds no figure that varies."""
         return None
@@ -110,8 +114,8 @@ class Result:
 
     @property
     def test(self) -> tuple[str, ...]:
-        """Its check, and what tells it from other tests of that check at the same place."""
-        return self.check, *filter(None, (fact.label() for fact in self.facts))
+        """Its check, and what tells it from other tests of that check at the same place, in any run."""
+        return self.check, *filter(None, (fact.lasting_label() for fact in self.facts))
 
     @property
     def profiles(self) -> list[str]:

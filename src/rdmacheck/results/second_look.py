@@ -1,7 +1,7 @@
 """Whether a run would have shown an earlier finding, had the fault still been there."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from rdmacheck.results.cause import Cause
 from rdmacheck.results.facts import Between, Exercised, FailedTests, PortRead, Probed, Symptoms
@@ -14,9 +14,13 @@ _OF_THE_RUN = ("run", "audit")
 #: Only an audit with a baseline can find these.
 _SINCE_A_BASELINE = (Cause.GROWING, Cause.LINK_FLAP, Cause.RATE_FELL, Cause.PCIE_FELL)
 
+#: Whether the later audit had the rules and the readings to make a finding, which its results do not show.
+Audited = Callable[[Result], bool]
+
 
 class SecondLook:
-    def __init__(self, results: Iterable[Result]) -> None:
+    def __init__(self, results: Iterable[Result], audited: Audited | None = None) -> None:
+        self._audited = audited
         self._results = list(results)
         self._gaps = {each.check for each in self._results if each.check in _OF_THE_RUN and each.verdict.is_bad}
         self._by_host: dict[str, list[Result]] = defaultdict(list)
@@ -28,15 +32,18 @@ class SecondLook:
         """For a finding that this run does not have: its place was checked, and nothing there could hide it."""
         if finding.check in _OF_THE_RUN:
             return finding.check not in self._gaps and any(each.verdict is Verdict.PASS for each in self._results)
+        if finding.check == "scope" and finding.place is None:
+            # Only another retest says that it covered what the first could not.
+            return {each.verdict for each in self._results if each.check == "scope"} == {Verdict.SKIP}
         nearby = self._by_host[finding.host] if finding.host else self._results
         if any(_hides(each, finding) for each in nearby):
             return False
-        if _is_of_a_validation(finding):
+        if is_of_a_validation(finding):
             return _passed_again(finding, nearby)
-        return _was_read_again(finding, nearby)
+        return _was_read_again(finding, nearby) and (self._audited is None or self._audited(finding))
 
 
-def _is_of_a_validation(finding: Result) -> bool:
+def is_of_a_validation(finding: Result) -> bool:
     return bool(finding.fact(Symptoms) or finding.fact(Exercised))
 
 
@@ -61,8 +68,8 @@ def _hides(other: Result, finding: Result) -> bool:
         return False
     if not (_lies_in(other.place, finding.place) or _lies_in(finding.place, other.place)):
         return False
-    if _is_of_a_validation(finding):
-        return other.verdict.is_problem and _is_of_a_validation(other)
+    if is_of_a_validation(finding):
+        return other.verdict.is_problem and is_of_a_validation(other)
     if other.check != finding.check:
         return other.verdict is Verdict.UNKNOWN and other.check in ("host", "device")
     return other.topics == finding.topics or (other.verdict is Verdict.UNKNOWN and not other.topics)
@@ -74,11 +81,18 @@ def _passed_again(finding: Result, nearby: list[Result]) -> bool:
     ports = (finding.fact(Exercised) or Exercised(frozenset())).ports
     if finding.host is None and (finding.check == "link" or len(ports) > 2):
         return _carried_traffic(passes) >= ports
-    passed = {each.test for each in passes if _exercises(each, finding)}
+    passed = {each.test for each in passes if _exercises(each, finding) and _is_as_strict(each, finding)}
     if finding.check == "paths":
         # Only probes are traced, so only they are known to have crossed it.
         return ("paths",) in passed
     return bool(passed) and passed >= (finding.fact(FailedTests) or FailedTests()).tests
+
+
+def _is_as_strict(passed: Result, finding: Result) -> bool:
+    """A counter that was wrong by the exact rule may be as wrong within the bounded one."""
+    if finding.cause is not Cause.COUNTER_SKEW or finding.details.get("rule") != "exact":
+        return True
+    return passed.check != finding.check or passed.details.get("rule") == "exact"
 
 
 def _carried_traffic(passes: list[Result]) -> set[Place]:

@@ -105,10 +105,31 @@ def test_every_report_marks_findings_and_folds_only_those_that_stand_alike():
     assert failures == {"new": ["gpu4", "gpu5"], "continuing": ["gpu2", "gpu3"], "not-checked": [], "fixed": ["gpu1"]}
 
 
-def test_a_night_whose_past_is_pruned_does_not_call_its_findings_new():
-    night(STUCK, keep=1)
-    assert marks(night(STUCK, keep=1)) == [("continuing", "gpu1")]
-    assert "changes" not in json.loads(reported("--format", "json"))
+def test_a_night_whose_past_is_pruned_keeps_its_marks():
+    night(STUCK, STUCK, SOUND, STUCK, keep=1)
+    ending = night(SOUND, STUCK, STUCK, DOWN, keep=1)
+    changes = json.loads(reported("--format", "json"))["changes"]
+    assert all(changes.values())
+    assert changes == json.loads((ending.night.path / "results.json").read_text())["changes"]
+    assert "Fixed: gpu1 mlx5_0/1: symbol" in reported()
+
+
+def test_a_finding_is_not_fixed_by_a_night_without_the_policy_that_found_it():
+    Path("policy.yml").write_text("expect: {firmware: '30.*'}")
+    night(SOUND, policy=["policy.yml"])
+    assert [each.status for each in night(SOUND).report.changes] == ["not-checked"]
+    assert [each.status for each in night(card(firmware="30.1"), policy=["policy.yml"]).report.changes] == ["fixed"]
+
+
+def test_an_accepted_host_starts_afresh_without_the_card_that_it_lost():
+    night({"mlx5_0": SOUND, "mlx5_1": SOUND})
+    assert [each.finding.cause for each in night(SOUND, accept=["gpu1"]).report.changes] == ["vanished"]
+    assert [night(SOUND).report.changes for _ in range(2)] == [[], []]
+
+
+def test_accepting_a_host_that_there_is_not_gives_a_warning():
+    (warning,) = night(SOUND, accept=["gpu[1-2]", "gpu9"]).warnings
+    assert "'gpu9'" in warning
 
 
 def test_nights_of_the_first_release_are_marked_and_the_next_is_held_against_them():

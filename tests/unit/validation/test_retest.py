@@ -10,9 +10,10 @@ from rdmacheck.checks.judge import judge
 from rdmacheck.cli.main import rdmacheck
 from rdmacheck.engine import Target
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.run import HostEvidence, HostProblem, Link
+from rdmacheck.evidence.run import Failure, HostEvidence, HostProblem, Link
 from rdmacheck.evidence.store import load_run
 from rdmacheck.plan import parse_plan
+from rdmacheck.results.changes import match_findings
 from rdmacheck.validation.narrowing.failures import failures_of
 from rdmacheck.validation.narrowing.scope import scope_of_hosts, scope_of_retest, sound_hosts
 from rdmacheck.validation.schedule import schedule
@@ -87,6 +88,53 @@ def test_a_suspect_that_cannot_be_tested_is_unknown(now):
     assert ("unknown", "node5 rxe0/1 was not tested: it is gone, or no peer shares a rail with it.") in scope_results(
         run
     )
+
+
+def repeated(scope, *transfers):
+    """A retest of `ring("node5")` that made these transfers both ways."""
+    run = run_of(dict.fromkeys(scope.hosts, port()), scope.plan.to_json())
+    for fields in transfers:
+        add_transfer(run, "node4", "node5", **fields)
+        add_transfer(run, "node5", "node4", **fields)
+    return run
+
+
+UNSUPPORTED = {"ends": ({"failure": Failure("unsupported", "Operation not supported")}, {})}
+
+
+@pytest.mark.parametrize(
+    ("transfers", "verdict"),
+    [
+        ([{}], "pass"),
+        ([{"count": 500}], "pass"),
+        ([{"ip": 6}], "unknown"),
+        ([{"mtu": 256}], "unknown"),
+        ([UNSUPPORTED, {"op": "write"}], "unknown"),
+    ],
+    ids=["the same", "a longer repeat", "an address is gone", "a smaller MTU", "skipped"],
+)
+def test_a_retest_passes_only_if_the_test_that_failed_was_made_again(transfers, verdict):
+    assert judge(repeated(retest_of(ring("node5")), *transfers)).verdict == verdict
+
+
+def test_the_retest_of_a_retest_still_owes_the_test_that_failed_first():
+    first = retest_of(ring("node5"))
+    down = repeated(first)
+    down.hosts["node5"] = HostEvidence(problem=HostProblem("unreachable", "No route to host"))
+    second = retest_of(down)
+    assert [judge(repeated(second, {"ip": ip})).verdict for ip in (4, 6)] == ["pass", "unknown"]
+
+
+def test_a_link_that_a_retest_did_not_cross_is_still_owed_by_the_next():
+    fabric, rerouted = (Clos(nodes=8, rails=1, leaves=4, spines=spines) for spines in (2, 1))
+
+    def retested(run, now):
+        return replace(now.run({}), plan=retest_of(run).plan.to_json())
+
+    uncrossed = retested(fabric.run({"leaf1 <-> spine2": "blocked-port"}), rerouted)
+    assert [judge(retested(uncrossed, now)).verdict for now in (rerouted, fabric)] == ["unknown", "pass"]
+    marks = match_findings(judge(uncrossed).results, judge(rerouted.run({})).results)
+    assert [each.status for each in marks] == ["not-checked"]
 
 
 def test_a_missing_adapter_is_still_missing_where_most_hosts_of_the_retest_lack_it():

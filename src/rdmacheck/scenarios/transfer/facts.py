@@ -25,6 +25,11 @@ class Sent(Fact, frozen=True):
         each = self.workload
         return f"{each.transport}_{each.op}_{each.count}x{each.size}_mtu{each.mtu}_ipv{each.ip}"
 
+    def lasting_label(self) -> str:
+        """A repeat sends as many messages as it takes to stand out from other traffic."""
+        each = self.workload
+        return f"{each.transport} {each.op} of {each.size:,} B over IPv{each.ip} at MTU {each.mtu}"
+
 
 class Drops(Fact, frozen=True):
     offered_packets: int

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 
+from rdmacheck.checks.focus import focus_of, name_of
 from rdmacheck.checks.scenario import scenario_of, scenario_of_check
 from rdmacheck.evidence.run import Run
 from rdmacheck.plan.focus import Focus, PortName, Suspect
@@ -23,6 +24,8 @@ class Failures:
     doubted: set[str] = field(default_factory=set)
     suspects: list[Suspect] = field(default_factory=list)
     pairs: list[tuple[HostPlace, HostPlace]] = field(default_factory=list)
+    #: The names of the tests that failed with no host to blame.
+    tests: list[str] = field(default_factory=list)
     crossings: list[str] = field(default_factory=list)
     #: Good hosts that took part in a failure.
     witnesses: set[str] = field(default_factory=set)
@@ -38,6 +41,7 @@ class Failures:
             retest_of=self.run.id,
             suspects=tuple(dict.fromkeys(self.suspects)),
             pairs=tuple((_name(one), _name(other)) for one, other in dict.fromkeys(self.pairs)),
+            tests=tuple(dict.fromkeys(self.tests)),
             crossings=tuple(dict.fromkeys(self.crossings)),
         )
 
@@ -59,7 +63,20 @@ def failures_of(
             _add_host(failures, finding, finding.place, good)
         elif only is None or not _needs_every_host(finding):
             _add_path(failures, finding)
+    if focus := focus_of(run):
+        _add_unsettled(failures, focus, whole=only is None)
     return failures
+
+
+def _add_unsettled(failures: Failures, focus: Focus, *, whole: bool) -> None:
+    """The run was a retest itself, and its findings may have kept it from testing what it was meant to."""
+    hosts = {each.host for each in failures.suspects} | {end.host for pair in failures.pairs for end in pair}
+    failures.suspects += [each for each in focus.suspects if each.host in hosts]
+    if failures.needs_every_host or (whole and failures and focus.crossings):
+        failures.needs_every_host = True
+        failures.pairs += [(HostPlace(*one), HostPlace(*other)) for one, other in focus.pairs]
+        failures.tests += focus.tests
+        failures.crossings += focus.crossings
 
 
 def _name(port: HostPlace) -> PortName:
@@ -68,6 +85,13 @@ def _name(port: HostPlace) -> PortName:
 
 def _failed_pairs(finding: Result) -> tuple[tuple[HostPlace, HostPlace], ...]:
     return (finding.fact(FailedTests) or FailedTests()).pairs
+
+
+def _pairwise_tests(finding: Result) -> tuple[str, ...]:
+    """Those of a group are left out, since its address may change with the hosts."""
+    failed = (finding.fact(FailedTests) or FailedTests()).tests
+    scenarios = {test: scenario_of_check(test[0]) for test in failed}
+    return tuple(sorted(name_of(test) for test, scenario in scenarios.items() if scenario and scenario.is_pairwise))
 
 
 def _checks(finding: Result) -> list[str]:
@@ -91,8 +115,8 @@ def _add_host(failures: Failures, finding: Result, place: HostPlace, good: set[s
     run = failures.run
     checks = tuple(filter(scenario_of_check, _checks(finding)))
     least_ports = _usual_port_count(run, place.host) if finding.cause is Cause.DEVICE_MISSING else 0
-    suspect = Suspect(host=place.host, device=place.device, port=place.port, checks=checks, least_ports=least_ports)
-    failures.suspects.append(suspect)
+    tests = _pairwise_tests(finding)
+    failures.suspects.append(Suspect(**asdict(place), checks=checks, tests=tests, least_ports=least_ports))
     pairs = [pair for pair in _failed_pairs(finding) if {end.host for end in pair} - {place.host} <= good]
     failures.pairs += [pair for pair in pairs if pair[0] != pair[1]][:_OLD_PARTNERS]
     for job in run.jobs:
@@ -110,9 +134,8 @@ def _usual_port_count(run: Run, name: str) -> int:
 def _add_path(failures: Failures, finding: Result) -> None:
     """No one host is to blame, so the pairs that failed are repeated as they were."""
     failures.pairs += _failed_pairs(finding)
-    failures.suspects += [
-        Suspect(host=each.host, device=each.device, port=each.port) for each in _ports_of_rail(finding)
-    ]
+    failures.tests += _pairwise_tests(finding)
+    failures.suspects += [Suspect(**asdict(port)) for port in _ports_of_rail(finding)]
     if finding.check == "paths" and finding.place:
         failures.crossings.append(str(finding.place))
     failures.needs_every_host |= _needs_every_host(finding)
