@@ -174,3 +174,29 @@ def test_a_leaf_whose_ports_are_all_down_is_named_in_place_of_its_hosts():
     for host in ("node3", "node4"):
         run.hosts[host].ports[0].link.state = "DOWN"
     assert located(run) == {"10.77.2.0/24": "link-down"}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_faint_loss_in_a_leaf_names_no_host_and_no_split(seed):
+    found = problems(Clos(rails=1, spines=2, loss=0.0004).run({"leaf1": "loss"}, seed))
+    assert found
+    assert [finding.message for finding in found if finding.host or finding.fact(Split)] == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_faint_loss_at_a_port_is_not_laid_on_its_uplinks(seed):
+    (finding,) = problems(Clos(rails=1, spines=2, loss=0.004).run({"node2 mlx5_0/1": "loss"}, seed))
+    assert finding.host in (None, "node2")
+    assert "node2 mlx5_0/1" in finding.message
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_with_two_hosts_a_bad_port_is_not_laid_on_the_links_between_them(cause):
+    (finding,) = problems(Clos(2, rails=1, spines=2).run({"node1 mlx5_0/1": cause}))
+    assert (finding.cause, finding.fact(Candidates)) == (cause, None)
+    assert "the path between node1 mlx5_0/1 and node2 mlx5_0/1" in finding.message
+
+
+def test_with_two_hosts_a_bad_spine_is_among_the_places_given():
+    (finding,) = problems(Clos(2, rails=1, spines=2).run({"spine1": "loss"}))
+    assert "spine1" in finding.require(Candidates).candidates

@@ -15,7 +15,7 @@ from rdmacheck.scenarios.paths.facts import Candidates, Coverage, FailedFlows, S
 from rdmacheck.scenarios.paths.locate import Fault, locate
 from rdmacheck.scenarios.paths.parts import PortPart
 from rdmacheck.scenarios.paths.split import spans
-from rdmacheck.scenarios.paths.symptoms import Symptom
+from rdmacheck.scenarios.paths.symptoms import Symptom, pairs_in, ports_common_to
 
 #: Nothing that drops packets can cause these.
 _NOT_BY_LOSS = (Cause.COUNTER_SKEW, Cause.MULTICAST_DUPLICATE)
@@ -68,8 +68,8 @@ class Findings:
 
     def _of_unlocated(self, fault: Fault) -> Observation:
         cause, failed = _cause(fault), _failed(fault)
-        pairs = sorted(map(sorted, {trial.crossing.flow.pair for trial in fault.failures}))
-        text = wording.unlocated(pairs, _common_leaf(fault), cause, failed)
+        pairs = sorted(map(sorted, pairs_in(fault.failures)))
+        text = wording.unlocated(pairs, _clue(fault), cause, failed)
         conclusion = Conclusion(Verdict.FAIL, text, cause, facts=(failed,))
         if len(self._fabric.leaf_of) == 2:
             # With no third port, the retests know as much as the flows do.
@@ -151,8 +151,18 @@ def _failed(fault: Fault) -> FailedFlows:
         flows=len(fault.trials),
         lost_datagrams=sum(trial.lost for trial in fault.trials),
         datagrams=sum(trial.sent for trial in fault.trials),
-        failed_pairs=len({trial.crossing.flow.pair for trial in fault.failures}),
+        failed_pairs=len(pairs_in(fault.failures)),
     )
+
+
+def _clue(fault: Fault) -> str:
+    """What the failed flows share, where no part explains them."""
+    ports = ports_common_to(fault.failures)
+    if len(ports) == 1:
+        return wording.share_a_port(*ports)
+    if not ports and (leaf := _common_leaf(fault)):
+        return wording.share_a_leaf(leaf)
+    return wording.NO_CLUE
 
 
 def _common_leaf(fault: Fault) -> str | None:

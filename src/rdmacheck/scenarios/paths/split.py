@@ -3,15 +3,14 @@
 from collections.abc import Collection, Iterable
 
 from rdmacheck.counters.port import PortId
-from rdmacheck.scenarios.paths.symptoms import Trial
+from rdmacheck.scenarios.paths.symptoms import Trial, failures_among, may_be_spared_by_chance, pairs_in
 
 
 def groups_of(trials: list[Trial]) -> tuple[frozenset[PortId], ...]:
     """Empty where there is no split. A port that is sound with no other is in no group: the fault may be its own."""
-    failed = {trial.crossing.flow.pair for trial in trials if trial.lost}
-    sound = {trial.crossing.flow.pair for trial in trials} - failed
-    groups = _joined(sound)
-    if not any(spans(pair, groups) for pair in failed):
+    failed = pairs_in(failures_among(trials))
+    groups = _joined(pairs_in(trials) - failed)
+    if not any(spans(pair, groups) for pair in failed) or may_be_spared_by_chance(trials):
         return ()
     if any(pair <= group for pair in failed for group in groups):
         return ()

@@ -24,6 +24,7 @@ _ADVICE = {
     Cause.LINK_DOWN: "Routes still lead there. Check the state of the switch ports, and the routes.",
     Cause.UNDETERMINED: "Check firewalls, routes and VLANs.",
 }
+NO_CLUE = "No single port, link or switch is shown to be at fault."
 _DIRECTIONS = {"in": "to it", "out": "from it", "both": "to and from it"}
 
 
@@ -78,11 +79,16 @@ def split(groups: Sequence[frozenset[PortId]], cause: Cause, failed: FailedFlows
     )
 
 
-def unlocated(pairs: Sequence[Sequence[PortId]], leaf: str | None, cause: Cause, failed: FailedFlows) -> str:
+def share_a_port(port: PortId) -> str:
+    return f"All of those flows enter or leave {port}, but too few failed to blame it. A larger paths.count may tell."
+
+
+def share_a_leaf(leaf: str) -> str:
+    return f"All of those flows enter or leave {leaf}, so look at its uplinks."
+
+
+def unlocated(pairs: Sequence[Sequence[PortId]], clue: str, cause: Cause, failed: FailedFlows) -> str:
     between = listed((f"{one} and {other}" for one, other in pairs), 3)
-    clue = "No single port, link or switch is shown to be at fault."
-    if leaf:
-        clue = f"All of those flows enter or leave {leaf}, so look at its uplinks."
     return (
         f"the path between {between} {_TROUBLE[cause]}: {counted(failed.failed_flows, 'flow')} failed, and "
         f"{counted(failed.lost_datagrams, 'datagram')} did not arrive. {clue} {_ADVICE[cause]}"
