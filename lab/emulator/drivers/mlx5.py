@@ -80,6 +80,7 @@ PROFILE = Profile(
     Mlx5,
     faults=(COUNTER_SKEW, PACKET_SKEW, CORRUPT_PAYLOAD, MULTICAST_LEAK),
     pma=True,
+    pma_reply_header=True,
     gid_types=(ROCE_V1, ROCE_V2),
     counted_framing=14,  # the Ethernet header, and no FCS
     ack_runs=range(6, 17),
