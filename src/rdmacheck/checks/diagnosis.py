@@ -126,7 +126,7 @@ def _host_finding(host: str, found: list[Observation], blame: Blame | None) -> R
     """Led by the host's own state; else by its retest, where that adds something; else by what convicts it."""
     lead = _most_telling(found)
     result, sentences = lead.result, []
-    if blame and not lead.is_own_state and (blame.cause or not lead.conclusive):
+    if blame and not lead.is_own_state and (blame.cause not in (None, result.cause) or not lead.conclusive):
         cause = blame.cause or result.cause
         message = wording.blamed(blame.port, cause, blame.reason, result.message)
         result = replace(result, message=message, place=blame.port.place, cause=cause)
@@ -136,11 +136,18 @@ def _host_finding(host: str, found: list[Observation], blame: Blame | None) -> R
         result = replace(own.result, verdict=result.verdict)
     elif (received := result.fact(Received)) and received.receiver != host:
         sentences.append(wording.unheard(host))
-    if blame and not blame.is_proven and not any(each.conclusive for each in found):
-        result = replace(result, facts=(*result.facts, Unproven(proven=False)))
+    facts = [fact for fact in result.facts if not isinstance(fact, Unproven)]
+    if not _is_proven(found, blame):
+        facts.append(Unproven(proven=False))
     if result.cause in wording.ADVICE:
         sentences.append(wording.ADVICE[result.cause])
-    return _standing_for(found, result, sentences)
+    return _standing_for(found, replace(result, facts=tuple(facts)), sentences)
+
+
+def _is_proven(found: list[Observation], blame: Blame | None) -> bool:
+    if blame and blame.is_proven:
+        return True
+    return any(each.conclusive and each.result.fact(Unproven) is None for each in found)
 
 
 def _path_finding(found: list[Observation], retests: Retests) -> Result:

@@ -6,6 +6,8 @@ from rdmacheck.checks.judge import judge
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Delivery, Failure, PmaAnswer, PmaJob, PortId, Record, RollCall
 from rdmacheck.plan import parse_plan
+from rdmacheck.reports.formats import drain
+from rdmacheck.reports.report import Report
 from rdmacheck.results.folding import fold
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import schedule
@@ -69,6 +71,13 @@ def test_senders_that_nobody_hears_are_blamed_and_not_their_receivers(bad):
 def test_each_of_several_bad_receivers_is_named_and_the_sound_one_is_not(names, bad, times, cause):
     run = multicast(names, lambda sender, host, _, member: member * (times if host in bad and host != sender else 1))
     assert sorted(failures(run)) == [(host, cause) for host in bad]
+
+
+@pytest.mark.parametrize(("names", "drained"), [("ab", ""), ("abc", "a")])
+def test_a_mute_sender_does_not_get_its_only_neighbour_drained(names, drained):
+    run = multicast(names, lambda sender, host, _, member: member and (sender != "a" or host == "a"))
+    assert drain.write(Report.of_run(run)).strip() == drained
+    assert ("the sender is not ruled out" in worst(run).message) == (names == "ab")
 
 
 def test_one_broken_path_between_hosts_that_send_in_no_phase_is_found():

@@ -1,11 +1,14 @@
 """Judge one port's part in a multicast job."""
 
+from dataclasses import replace
+
 import msgspec
 
 from rdmacheck.checks.case import Conclusion, Doubt, sole
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.results import Cause, Verdict
+from rdmacheck.results.facts import Unproven
 from rdmacheck.scenarios.multicast import wording
 from rdmacheck.scenarios.multicast.counters import Tally
 from rdmacheck.scenarios.multicast.gathering import Cell, Gathering
@@ -94,7 +97,10 @@ def _misdelivery(gathering: Gathering, end: int) -> Conclusion | None:
         return Conclusion(Verdict.FAIL, wording.needs_the_ip_group(wrong), culprit=gathering.job.ends[end])
     worst = min(wrong, key=lambda cell: cell.symptom.rank)
     text = wording.misdelivered(gathering.job, worst, len(wrong))
-    return Conclusion(Verdict.FAIL, text, worst.symptom, _at_fault(gathering, end, wrong))
+    conclusion = Conclusion(Verdict.FAIL, text, worst.symptom, _at_fault(gathering, end, wrong))
+    if conclusion.culprit and len(gathering.records) == 2 and all(cell.is_remote_member for cell in wrong):
+        return replace(conclusion, text=f"{text} {wording.NO_THIRD_PORT}", facts=(Unproven(proven=False),))
+    return conclusion
 
 
 def _needs_the_ip_group(gathering: Gathering, end: int) -> bool:

@@ -14,6 +14,7 @@ SELF_DELIVERY = {
     "linux": "the sender hears itself, as it should",
     "proposed": "the sender does not hear itself, as the proposed loopback demands (no rxe release has it)",
 }
+NO_THIRD_PORT = "With no third port in the group, the sender is not ruled out."
 INCOMPLETE_ROLL_CALL = "in the roll call it did not get each other host's message once."
 UNMATCHED_NUMBERS = (
     "delivery was right, but the hosts' queue pair numbers were too far apart to give them the sender's. "
