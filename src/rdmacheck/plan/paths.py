@@ -34,6 +34,9 @@ class Paths(InputModel):
     missing_link: Annotated[Literal["fail", "warn"], AnyCase] = Field(
         "fail", description="The verdict on an uplink that routes avoid."
     )
+    unrouted_rails: Annotated[Literal["auto", "pass", "fail"], AnyCase] = Field(
+        "auto", description="The verdict on rails that cannot reach each other. `auto` warns if other rails can."
+    )
 
 
 def _spelled_out(value: Any) -> Any:

@@ -1,6 +1,7 @@
 """Read Slurm's topology.conf: the nodes and the switches below each switch."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from rdmacheck.errors import InputError
@@ -18,9 +19,22 @@ class SlurmTopology:
     links: list[tuple[str, str]] = field(default_factory=list)
 
     def leaves_of(self, host: str) -> list[str]:
-        """Slurm knows a node by its short name."""
-        name = host.lower()
-        return self.leaves.get(name) or self.leaves.get(name.partition(".")[0], [])
+        return _by_full_or_short_name(self.leaves, host)
+
+    def uplinks_of(self, switch: str) -> list[str]:
+        return _by_full_or_short_name(self._uplinks, switch)
+
+    @cached_property
+    def _uplinks(self) -> dict[str, list[str]]:
+        uplinks: dict[str, list[str]] = {}
+        for lower, upper in self.links:
+            uplinks.setdefault(lower.lower(), []).append(upper)
+        return uplinks
+
+
+def _by_full_or_short_name(table: dict[str, list[str]], name: str) -> list[str]:
+    """Inventories and LLDP often give a domain, which the file seldom does."""
+    return table.get(name.lower()) or table.get(name.lower().partition(".")[0], [])
 
 
 def load_slurm_topology(path: Path) -> SlurmTopology:

@@ -1,4 +1,7 @@
-"""The second round: repeat what left a doubt, and try each end of a pair that failed against a good port."""
+"""The second round: repeat what left a doubt, and try each end of a pair that failed against a good port.
+
+Retests take the fabric to be sound. So where it has not been probed yet, it is probed beside them.
+"""
 
 from collections import Counter
 
@@ -13,10 +16,13 @@ from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Job, Run
 from rdmacheck.plan import Plan
+from rdmacheck.plan.paths import Paths
 from rdmacheck.results import Verdict
+from rdmacheck.scenarios.paths.job import PathsJob
+from rdmacheck.scenarios.paths.schedule import may_hide_switches, schedule_probes
 from rdmacheck.scenarios.transfer.schedule import transfer_job
 from rdmacheck.topology.pairs import in_rounds
-from rdmacheck.topology.planner import largest_mtu
+from rdmacheck.topology.planner import Planner, largest_mtu
 from rdmacheck.topology.rails import Rail, rails_of, usable
 from rdmacheck.validation.schedule import numbered
 
@@ -82,7 +88,18 @@ def schedule_retests(plan: Plan, run: Run) -> list[Job]:
                 partner = standing.choose_partner(suspect, ports)
                 retests[suspect.id, partner.id] = _retest(plan, suspect, partner, failed)
     jobs = _repeats(observations, standing.broken) + [job for pair in in_rounds(retests) for job in retests[pair]]
+    if standing.suspects and not any(isinstance(job, PathsJob) for job in run.jobs):
+        jobs += _fabric_probes(plan, run, standing.broken)
     return numbered(jobs, len(run.jobs))
+
+
+def _fabric_probes(plan: Plan, run: Run, broken: set[PortId]) -> list[Job]:
+    """Empty where the retests can tell as much."""
+    planner = Planner(plan, run)
+    planner.rails = [[port for port in rail if port.id not in broken] for rail in planner.rails]
+    if any(map(may_hide_switches, planner.rails)):
+        schedule_probes(planner, plan.paths or Paths())
+    return planner.jobs
 
 
 def _repeats(observations: list[Observation], broken: set[PortId]) -> list[Job]:

@@ -44,13 +44,20 @@ class Clos:
 
     def run(self, faults, seed=0, paths=True):
         """`faults` gives a cause for each place: a port's `node1 mlx5_0/1`, a switch, a link, or a set of two hosts."""
-        run, dice = self.planned(paths), random.Random(seed)
-        for job in run.jobs:
+        run = self.planned(paths)
+        self.record(run, run.jobs, faults, seed)
+        return run
+
+    def record(self, run, jobs, faults, seed=0):
+        dice = random.Random(seed)
+        for job in jobs:
             ways = [self._send(job, *ends, faults, dice) for ends in (job.ends, job.ends[::-1])]
+            if job.may_be_apart and not any(any(arrived["small"]) for arrived, _ in ways):
+                # Nodes then try neither ordinary UDP nor traces.
+                ways = [(arrived | {"plain_udp": None}, {}) for arrived, _ in ways]
             for index, end in enumerate(job.ends):
                 (_, traced), (arrived, _) = ways[index], ways[1 - index]
                 run.hosts[end.host].records.append(Record(job.id, index, up(), own=arrived | traced))
-        return run
 
     def _send(self, job, source, destination, faults, dice):
         arrived, traced = {"small": [], "large": [], "plain_udp": True}, {"hops": [], "names": {}}
@@ -93,6 +100,10 @@ class Clos:
         for _ in range(causes.count("loss")):
             count = sum(dice.random() >= self.loss for _ in range(count))
         return count
+
+
+def flat(nodes):
+    return Clos(nodes, rails=1, leaves=0)
 
 
 def problems(run):

@@ -8,15 +8,11 @@ import pytest
 from rdmacheck.checks.judge import judge
 from rdmacheck.evidence.run import Failure
 from rdmacheck.scenarios.paths.facts import Candidates, Coverage, Split
-from tests.unit.paths.fabrics import Clos, located, problems
+from tests.unit.paths.fabrics import Clos, flat, located, problems
 from tests.unit.validation.evidence import add_transfer
 
 CAUSES = ["loss", "blocked-port", "mtu-mismatch"]
 SMALL = Clos(nodes=4, rails=2, spines=2)
-
-
-def flat(nodes):
-    return Clos(nodes, rails=1, leaves=0)
 
 
 def random_place(dice):
@@ -61,19 +57,42 @@ def test_a_pass_says_what_it_covered():
     (result,) = judge(Clos().run({})).results
     coverage = result.require(Coverage)
     assert (result.verdict, coverage.links_crossed, coverage.links_known) == ("pass", 32, 32)
-    assert f"{coverage.pairs} pairs of ports. They crossed 32 of 32 known links." in result.message
+    assert "They crossed 32 of 32 known links." in result.message
+    assert "They include 96 of the 480 pairs that share a rail" in result.message
+
+
+def test_a_pass_lists_the_pairs_that_it_probed():
+    (result,) = judge(flat(3).run({})).results
+    ports = [f"node{number} mlx5_0/1" for number in (1, 2, 3)]
+    assert result.require(Coverage).probed_pairs == list(itertools.combinations(ports, 2))
+    assert "Every pair that shares a rail is among them." in result.message
 
 
 def test_a_pass_names_the_spines_that_it_met_since_routes_hide_one_that_is_gone():
     (result,) = judge(Clos().run({"spine2": "link-down"})).results
     assert result.require(Coverage).spines == ["spine1", "spine3", "spine4"]
     assert "Above the leaves they met spine[1,3-4]." in result.message
+    assert "A spine that routes avoid would not show" in result.message
+
+
+def test_a_pass_names_the_plans_switches_that_it_never_met():
+    switches = {"spine1": "10.101.0.0/16", "spine2": "10.102.0.0/16"}
+    (result,) = judge(SMALL.run({"spine2": "link-down"}, paths={"switches": switches})).results
+    assert "They never met spine2, which the plan names." in result.message
 
 
 def test_rails_that_are_not_routed_together_are_no_fault():
     (result,) = judge(Clos(4, rails=2, leaves=0).run({})).results
     assert (result.verdict, result.require(Coverage).pairs) == ("pass", 12)
-    assert "Rails 0 and 1 are not routed together." in result.message
+    assert "Nothing passes between rails 0 and 1, which is taken to be meant." in result.message
+
+
+@pytest.mark.parametrize(("setting", "verdict"), [("auto", "warn"), ("pass", "pass"), ("fail", "fail")])
+def test_a_rail_whose_only_leaf_is_cut_off_from_the_others_does_not_pass_unasked(setting, verdict):
+    faults = {"leaf2 <-> spine1": "blocked-port"}
+    judgement = judge(Clos(4, rails=4, leaves=1, spines=1).run(faults, paths={"unrouted_rails": setting}))
+    assert judgement.verdict == verdict
+    assert "leaf2 <-> spine1" in judgement.results[0].message or "rails 0 and 1" in judgement.results[0].message
 
 
 @pytest.mark.parametrize("cause", CAUSES)
@@ -142,12 +161,27 @@ def test_an_uplink_that_routes_avoid_is_a_finding_until_the_plan_allows_it():
     assert judge(Clos().run(faults, paths={"missing_link": "warn"})).verdict == "warn"
 
 
-def test_topology_conf_shows_a_spine_that_is_gone(tmp_path):
+@pytest.fixture
+def topology_conf(tmp_path):
     lines = [f"SwitchName=leaf{number} Nodes=node[{nodes}]" for number, nodes in enumerate(["1-2", "3-4"] * 2, 1)]
     lines += [f"SwitchName=spine{number} Switches=leaf[1-4]" for number in (1, 2)]
     (tmp_path / "topology.conf").write_text("\n".join(lines))
-    run = SMALL.run({"spine2": "link-down"}, paths={"topology_conf": tmp_path / "topology.conf"})
+    return {"topology_conf": tmp_path / "topology.conf"}
+
+
+@pytest.mark.parametrize("spelling", ["{}", "{}.example.com", "swp3.{}.example.com"])
+def test_topology_conf_shows_a_spine_that_is_gone(topology_conf, spelling):
+    run = SMALL.run({"spine2": "link-down"}, paths=topology_conf)
+    for host in run.hosts.values():
+        for names in (record.own["names"] for record in host.records):
+            names.update({address: spelling.format(name).upper() for address, name in names.items()})
     assert located(run) == {"spine2": "link-down"}
+
+
+@pytest.mark.parametrize("has_names", [True, False])
+def test_a_pass_says_when_topology_conf_could_not_be_held_against_the_traces(topology_conf, has_names):
+    (result,) = judge(Clos(4, rails=2, spines=2, has_names=has_names).run({}, paths=topology_conf)).results
+    assert ("no topology.conf has the traced uplinks of leaf1, leaf2" in result.message) != has_names
 
 
 @pytest.mark.parametrize(("destination", "findings"), [("node3", 1), ("node2", 2)])

@@ -21,13 +21,14 @@ def transfer(run, source, destination, lossy=False, **fields):
 
 
 def with_retests(run, is_lossy):
-    """Run a ring and then the retests that are asked for. `is_lossy` knows the truth; the checker does not."""
+    """Run a ring and its retests, with no probe of the fabric. `is_lossy` knows the truth; the checker does not."""
     names = list(run.hosts)
     for source, destination in zip(names, names[1:] + names[:1], strict=True):
         transfer(run, source, destination, is_lossy(source, destination))
     for job in schedule_retests(Plan(), run):
         hosts = [end.host for end in job.ends]
-        transfer(run, *hosts, is_lossy(*hosts), retest_of=job.retest_of)
+        if job.retest_of:
+            transfer(run, *hosts, is_lossy(*hosts), retest_of=job.retest_of)
     return [(result.host, result.cause) for result in judge(run).results if result.verdict == "fail"]
 
 

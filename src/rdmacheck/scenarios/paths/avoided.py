@@ -24,6 +24,11 @@ def avoided_places(fabric: Fabric) -> dict[Place, int]:
     return avoided
 
 
+def leaves_of_unknown_uplinks(fabric: Fabric) -> list[str]:
+    """A spine that all routes avoid leaves no sign at these."""
+    return sorted(leaf for leaf, flows in _flows_by_uplink(fabric).items() if not _stated(fabric, leaf, flows))
+
+
 def _flows_by_uplink(fabric: Fabric) -> dict[str, Counter[str]]:
     """By leaf, then by spine."""
     used: dict[str, Counter[str]] = defaultdict(Counter)

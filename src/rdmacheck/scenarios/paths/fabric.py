@@ -25,6 +25,7 @@ class Settings(msgspec.Struct):
 
     switches: dict[str, list[str]] = {}
     missing_link: Literal["fail", "warn"] = "fail"
+    unrouted_rails: Literal["auto", "pass", "fail"] = "auto"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Fabric:
         probing = probing_of(case)
         self._names = Names(probing, self.settings.switches)
         self.rails_apart = probing.rails_apart
+        self.rail_of_port = {port: leaf.rail for port, leaf in probing.leaves.items()}
         self.leaf_of: dict[PortId, str] = {port: self._names.of_leaf[leaf] for port, leaf in probing.leaves.items()}
         self.rail_of = {self._names.of_leaf[leaf]: leaf.rail for leaf in probing.leaves.values()}
         self.stated_uplinks = {self._names.of_leaf[leaf]: leaf.uplinks for leaf in probing.leaves.values()}
@@ -66,6 +68,10 @@ class Fabric:
     def spines(self) -> set[str]:
         """The switches above the leaves that some flow was traced through."""
         return {switch for switches in self._at_depth.values() for switch in switches}
+
+    @property
+    def routes_between_rails(self) -> bool:
+        return any(crossing.flow.job.may_be_apart for crossing in self.crossings)
 
     def _leaves(self, flow: Flow) -> tuple[str, str]:
         return self.leaf_of[flow.source], self.leaf_of[flow.destination]

@@ -5,6 +5,10 @@ from rdmacheck.results import Fact, Result
 
 class Coverage(Fact, frozen=True):
     pairs: int
+    probed_pairs: list[tuple[str, str]]
+    #: The pairs of ports on one rail that were probed, and all that there are.
+    rail_pairs_probed: int
+    rail_pairs: int
     flows: int
     datagrams: int
     links_crossed: int
@@ -13,6 +17,10 @@ class Coverage(Fact, frozen=True):
     untraced_flows: int
     #: The switches above the leaves that flows were traced through.
     spines: list[str]
+    #: Named in the plan, and on no flow's route.
+    unmet_switches: list[str]
+    #: No topology.conf tells which spines these should reach.
+    leaves_of_unknown_uplinks: list[str]
 
 
 class FailedFlows(Fact, frozen=True):

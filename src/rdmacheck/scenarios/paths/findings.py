@@ -10,8 +10,9 @@ from rdmacheck.results.facts import Probed
 from rdmacheck.results.place import LinkPlace, Place, SwitchPlace
 from rdmacheck.scenarios.paths import wording
 from rdmacheck.scenarios.paths.avoided import avoided_places
+from rdmacheck.scenarios.paths.coverage import coverage_of
 from rdmacheck.scenarios.paths.fabric import Fabric
-from rdmacheck.scenarios.paths.facts import Candidates, Coverage, FailedFlows, Split
+from rdmacheck.scenarios.paths.facts import Candidates, FailedFlows, Split
 from rdmacheck.scenarios.paths.locate import Fault, locate
 from rdmacheck.scenarios.paths.parts import PortPart
 from rdmacheck.scenarios.paths.split import spans
@@ -37,7 +38,7 @@ class Findings:
             if place not in blamed:
                 found.append(self._of_avoided(place, flows))
         if not faults:
-            found.append(self._of_coverage())
+            found += [*self._of_rails_apart(), self._of_coverage()]
         return found
 
     def _of_fault(self, fault: Fault) -> Observation:
@@ -89,17 +90,17 @@ class Findings:
             Conclusion(verdict, wording.avoided(place, flows), Cause.LINK_DOWN), place, lambda _: False
         )
 
+    def _of_rails_apart(self) -> list[Observation]:
+        """A rail with one leaf that has lost its uplinks looks like one that was never routed to the others."""
+        fabric = self._fabric
+        if not (fabric.rails_apart and fabric.routes_between_rails and fabric.settings.unrouted_rails == "auto"):
+            return []
+        conclusion = Conclusion(Verdict.WARN, wording.partly_routed(fabric.rails_apart), Cause.LINK_DOWN)
+        return [self._placed(conclusion, None)]
+
     def _of_coverage(self) -> Observation:
         crossings = self._fabric.crossings
-        coverage = Coverage(
-            pairs=len({crossing.flow.pair for crossing in crossings}),
-            flows=len(crossings),
-            datagrams=sum(crossing.flow.job.count for crossing in crossings),
-            links_crossed=len(self._fabric.links),
-            links_known=len(self._fabric.known_links),
-            untraced_flows=sum(None in crossing.route for crossing in crossings),
-            spines=sorted(self._fabric.spines),
-        )
+        coverage = coverage_of(self._fabric)
         text = wording.covered(coverage, self._fabric.rails_apart)
         places = frozenset(part.place for parts in {crossing.parts for crossing in crossings} for part in parts)
         probed = Probed(sorted({port.host for port in self._fabric.leaf_of}), places)
@@ -138,7 +139,8 @@ def _cause(fault: Fault) -> Cause:
         return Cause.LOSS
     if fault.symptom is Symptom.LARGE_LOST:
         return Cause.MTU_MISMATCH
-    if all(trial.crossing.flow.plain_udp for trial in fault.failures):
+    # Between rails that may be apart, ordinary UDP is not tried.
+    if {trial.crossing.flow.plain_udp for trial in fault.failures} - {None} == {True}:
         return Cause.BLOCKED_PORT
     if fault.parts and not any(isinstance(part, PortPart) for part in fault.parts):
         return Cause.LINK_DOWN

@@ -15,6 +15,7 @@ class Names:
         self._probing = probing
         networks = [(ipaddress.ip_network(text), name) for name, texts in stated.items() for text in texts]
         self._stated = sorted(networks, key=lambda entry: -entry[0].prefixlen)
+        self._uplinks = {name.lower(): name for leaf in probing.leaves.values() for name in leaf.uplinks}
         self._gateways: dict[Leaf, Counter[str]] = defaultdict(Counter)
         for flow in probing.flows:
             if flow.hops and flow.hops[0]:
@@ -32,7 +33,12 @@ class Names:
         for network, name in self._stated:
             if any(_parsed(address) in network for address in addresses):
                 return name
-        return next(filter(None, map(self._probing.names.get, addresses)), None)
+        looked_up = next(filter(None, map(self._probing.names.get, addresses)), None)
+        return looked_up and self._as_in_topology_conf(looked_up)
+
+    def _as_in_topology_conf(self, name: str) -> str:
+        """Its `spine1` is the `spine1.example.com` or the `swp3.spine1.example.com` of a reverse lookup."""
+        return next(filter(None, map(self._uplinks.get, name.lower().split("."))), name)
 
     def _routers(self) -> list[list[str]]:
         """The addresses of each router."""

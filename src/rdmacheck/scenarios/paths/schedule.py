@@ -38,15 +38,22 @@ def settings_of(plan: Plan) -> Paths | None:
 
 
 def schedule_paths(planner: Planner) -> None:
-    settings = settings_of(planner.plan)
-    if settings is None:
-        return
+    if settings := settings_of(planner.plan):
+        schedule_probes(planner, settings)
+
+
+def schedule_probes(planner: Planner, settings: Paths) -> None:
     rails = _rails_with_datagrams(planner)
     leaves = _leaves_of(rails, settings)
     shares = dict(_probes([_by_leaf(rail, leaves) for rail in rails]))
     for number, pair in enumerate(in_rounds(shares)):
         flows = min(_MOST_FLOWS, max(1, round(settings.flows * shares[pair])))
-        _add(planner, pair, (leaves[pair[0]], leaves[pair[1]]), flows, settings.count, number)
+        _add(planner, pair, (leaves[pair[0]], leaves[pair[1]]), flows, settings, number)
+
+
+def may_hide_switches(rail: Ports) -> bool:
+    """It has routers, or enough ports to fall into two groups."""
+    return len(rail) > _SMALL_LEAF or len(set(map(_subnet, rail))) > 1
 
 
 def _rails_with_datagrams(planner: Planner) -> list[Ports]:
@@ -63,15 +70,12 @@ def _position(rail: Ports) -> tuple[int, int, str, int]:
 def _leaves_of(rails: Sequence[Ports], settings: Paths) -> dict[SurveyedPort, Leaf]:
     """A port's own switch comes first, then topology.conf, then its subnet."""
     stated = load_slurm_topology(settings.topology_conf) if settings.topology_conf else SlurmTopology()
-    uplinks = defaultdict(list)
-    for lower, upper in stated.links:
-        uplinks[lower].append(upper)
     leaves = {}
     for number, rail in enumerate(rails):
         for port in rail:
             name = port.survey.switch or _stated_leaf(stated.leaves_of(port.id.host), number, len(rails))
             if name:
-                leaves[port] = Leaf(number, name, uplinks=tuple(uplinks[name]))
+                leaves[port] = Leaf(number, name, uplinks=tuple(stated.uplinks_of(name)))
             else:
                 leaves[port] = Leaf(number, subnet=_subnet(port))
     return leaves
@@ -150,7 +154,7 @@ def _can_route(port: SurveyedPort, peer: SurveyedPort) -> bool:
     return port.id.host != peer.id.host and _subnet(port) != _subnet(peer) and bool(shared_versions((port, peer)))
 
 
-def _add(planner: Planner, pair: PortPair, leaves: tuple[Leaf, Leaf], flows: int, count: int, number: int) -> None:
+def _add(planner: Planner, pair: PortPair, leaves: tuple[Leaf, Leaf], flows: int, settings: Paths, number: int) -> None:
     ip = planner.ip_version("paths", pair)
     if ip is None:
         return
@@ -159,12 +163,12 @@ def _add(planner: Planner, pair: PortPair, leaves: tuple[Leaf, Leaf], flows: int
         ip=ip,
         leaves=leaves,
         flows=flows,
-        count=count,
+        count=settings.count,
         mtu=mtu,
         first_label=1 + number % _LABEL_BLOCKS * _MOST_FLOWS,
         source_ports=(pair[0].can.datagram_source_port, pair[1].can.datagram_source_port),
         is_routed=_subnet(pair[0]) != _subnet(pair[1]),
-        may_be_apart=leaves[0].rail != leaves[1].rail,
-        **job_settings(planner.plan, pair, traffic_seconds(mtu, flows * count, mtu), readings=0),
+        may_be_apart=leaves[0].rail != leaves[1].rail and settings.unrouted_rails != "fail",
+        **job_settings(planner.plan, pair, traffic_seconds(mtu, flows * settings.count, mtu), readings=0),
     )
     planner.add(job)

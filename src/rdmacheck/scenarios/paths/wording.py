@@ -1,6 +1,6 @@
 """The words of `paths`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rdmacheck.counters.port import PortId
 from rdmacheck.results import Cause
@@ -8,7 +8,7 @@ from rdmacheck.results.place import LinkPlace, Place, SwitchPlace
 from rdmacheck.scenarios.paths.facts import Coverage, FailedFlows
 from rdmacheck.scenarios.paths.parts import LinkPart, Part, PortPart
 from rdmacheck.support import hostlist
-from rdmacheck.support.text import counted, listed
+from rdmacheck.support.text import counted, listed, named
 
 _TROUBLE = {
     Cause.LOSS: "loses packets",
@@ -103,21 +103,47 @@ def avoided(place: Place, flows: int) -> str:
     )
 
 
+def _rail_pairs(rails: Sequence[tuple[int, int]]) -> str:
+    return listed(f"{one} and {other}" for one, other in rails)
+
+
+def partly_routed(rails_apart: Sequence[tuple[int, int]]) -> str:
+    return (
+        f"nothing passes between rails {_rail_pairs(rails_apart)}, though other rails reach each other. Check their "
+        "leaves' uplinks and routes. If that is meant, set paths.unrouted_rails to pass."
+    )
+
+
 def covered(coverage: Coverage, rails_apart: Sequence[tuple[int, int]]) -> str:
     sentences = [
         f"all {coverage.datagrams:,} datagrams arrived, in {counted(coverage.flows, 'flow')} between "
-        f"{counted(coverage.pairs, 'pair')} of ports."
+        f"{counted(coverage.pairs, 'pair')} of ports.",
+        _pairs_covered(coverage),
+        *_switches_covered(coverage),
     ]
-    if coverage.links_known:
-        sentences.append(f"They crossed {coverage.links_crossed:,} of {counted(coverage.links_known, 'known link')}.")
-    else:
-        sentences.append("No link between switches is known.")
-    if coverage.spines:
-        # Routes hide a spine that is gone, so only the reader may know that one is missing.
-        sentences.append(f"Above the leaves they met {hostlist.fold(coverage.spines)}.")
-    if coverage.untraced_flows:
-        sentences.append(f"{counted(coverage.untraced_flows, 'flow')} between leaves could not be traced.")
     if rails_apart:
-        rails = listed(f"{one} and {other}" for one, other in rails_apart)
-        sentences.append(f"Rails {rails} are not routed together.")
+        sentences.append(f"Nothing passes between rails {_rail_pairs(rails_apart)}, which is taken to be meant.")
     return " ".join(sentences)
+
+
+def _pairs_covered(coverage: Coverage) -> str:
+    if coverage.rail_pairs_probed == coverage.rail_pairs:
+        return "Every pair that shares a rail is among them."
+    share = f"{coverage.rail_pairs_probed:,} of the {coverage.rail_pairs:,}"
+    return f"They include {share} pairs that share a rail; --format json lists them."
+
+
+def _switches_covered(coverage: Coverage) -> Iterator[str]:
+    if coverage.links_known:
+        yield f"They crossed {coverage.links_crossed:,} of {counted(coverage.links_known, 'known link')}."
+    else:
+        yield "No link between switches is known."
+    if coverage.spines:
+        yield f"Above the leaves they met {hostlist.fold(coverage.spines)}."
+    if coverage.unmet_switches:
+        yield f"They never met {named(coverage.unmet_switches)}, which the plan names."
+    if unknown := coverage.leaves_of_unknown_uplinks:
+        leaves = named(unknown, 4)
+        yield f"A spine that routes avoid would not show: no topology.conf has the traced uplinks of {leaves}."
+    if coverage.untraced_flows:
+        yield f"{counted(coverage.untraced_flows, 'flow')} between leaves could not be traced."
