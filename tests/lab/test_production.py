@@ -32,7 +32,7 @@ def test_a_healthy_routed_lab_passes_the_default_plan_on_every_rail(mlx5):
     status, document = validate(mlx5)
     results = document["results"]
     assert (status, {result["verdict"] for result in results}) == (0, {"pass", "skip"})
-    assert "MAD header" not in " ".join(result.message for result in outcome.results)
+    assert "MAD header" not in " ".join(result["message"] for result in results)
     for check in ("accounting", "multicast", "pma"):
         passed = {(r["host"], r["device"]) for r in results if (r["check"], r["verdict"]) == (check, "pass")}
         assert len(passed) == 8, check
