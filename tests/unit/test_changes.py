@@ -150,13 +150,10 @@ def test_growth_is_not_fixed_by_an_audit_that_did_not_read_the_counter():
 
 
 def test_a_count_that_was_wrong_by_the_exact_rule_is_not_fixed_by_the_bounded_one():
-    def judged(**fields):
-        run = run_of({"node1": port(), "node2": port()})
-        add_transfer(run, "node1", "node2", {"node2": {"rcvd_bytes": 42_730}}, count=10, **fields)
-        return judge(run).results
-
-    assert {each.verdict for each in judged(rule="bounded")} == {"pass"}
-    assert statuses(judged(), judged(rule="bounded")) == [("not-checked", "node2 rxe0/1", "counter-skew")]
+    pair = ("node1", "node2")
+    bounded = transfers(pair, rule="bounded")
+    assert {each.verdict for each in bounded} == {"pass"}
+    assert statuses(transfers(pair, growth=SKEW), bounded) == [("not-checked", "node2 rxe0/1", "counter-skew")]
 
 
 def test_a_test_is_the_same_however_many_messages_it_took():

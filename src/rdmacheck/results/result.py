@@ -35,6 +35,10 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
         """The label, without what may differ each time that the test is made."""
         return self.label()
 
+    def is_exact(self) -> bool:
+        """It held counters to a prediction, with no allowance for other traffic."""
+        return False
+
     def topic(self, result: "Result") -> str | None:
         """What tells this finding from others of the same place and cause. It holds no figure that varies."""
         return None

@@ -90,9 +90,13 @@ def _passed_again(finding: Result, nearby: list[Result]) -> bool:
 
 def _is_as_strict(passed: Result, finding: Result) -> bool:
     """A counter that was wrong by the exact rule may be as wrong within the bounded one."""
-    if finding.cause is not Cause.COUNTER_SKEW or finding.details.get("rule") != "exact":
+    if finding.cause is not Cause.COUNTER_SKEW or not _is_exact(finding):
         return True
-    return passed.check != finding.check or passed.details.get("rule") == "exact"
+    return passed.check != finding.check or _is_exact(passed)
+
+
+def _is_exact(result: Result) -> bool:
+    return any(fact.is_exact() for fact in result.facts)
 
 
 def _carried_traffic(passes: list[Result]) -> set[Place]:

@@ -92,7 +92,7 @@ def test_a_suspect_that_cannot_be_tested_is_unknown(now):
 
 def repeated(scope, *transfers):
     """A retest of `ring("node5")` that made these transfers both ways."""
-    run = run_of(dict.fromkeys(scope.hosts, port()), scope.plan.to_json())
+    run = run_of(dict.fromkeys([*scope.hosts, "node4"], port()), scope.plan.to_json())
     for fields in transfers:
         add_transfer(run, "node4", "node5", **fields)
         add_transfer(run, "node5", "node4", **fields)

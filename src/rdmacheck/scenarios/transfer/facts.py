@@ -92,6 +92,9 @@ class Account(Foldable, frozen=True):
             return None
         return NFTABLES if NFTABLES in sources else "counters"
 
+    def is_exact(self) -> bool:
+        return self.rule == "exact"
+
     def likeness(self, result: Result) -> Hashable:
         return self.rule, self._byte_source
 
