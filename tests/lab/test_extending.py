@@ -52,7 +52,7 @@ def test_a_driver_is_one_data_file(extended, tmp_path):
         tree = write_tree(tmp_path / name, card_files("rdma0", standard={}, own=own))
         rdmacheck("snapshot", "--sysfs-root", tree, "-o", f"{tree}.json")
     audit = ("audit", tmp_path / "now.json", "--baseline", tmp_path / "before.json")
-    assert "does not know this device's driver" in rdmacheck(*audit).stdout
+    assert "does not know this device's driver" in rdmacheck(*audit, "--format", "json").stdout
     growing, traffic = command(*audit)["results"]
     assert (growing["verdict"], growing["details"]["counter"]) == ("fail", "acme_resends")
     assert (traffic["verdict"], traffic["details"]["rx_bytes"]) == ("pass", 90)

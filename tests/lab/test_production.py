@@ -163,4 +163,4 @@ def test_background_traffic_on_every_port_gives_no_fail_and_no_unknown(mlx5):
     finally:
         mlx5.stop_background()
     assert findings(outcome.results) == [], str(outcome)
-    assert "other packets a second" in str(outcome)
+    assert any("other packets a second" in result.message for result in outcome.results), str(outcome)

@@ -80,7 +80,7 @@ def test_a_host_key_that_is_not_the_known_one_is_refused(pair_lab, tmp_path, bac
     (tmp_path / "config").write_text(first + pair_lab.ssh_config.read_text())
     done = run_pytest(pair_lab, backend, tmp_path, ssh_config=tmp_path / "config")
     assert done.returncode == 1, done.stdout + done.stderr
-    assert re.search(r"UNKNOWN host node1: .*(Host key verification failed|does not match)", done.stdout), done.stdout
+    assert re.search(r"UNKNOWN host: node1: .*(Host key verification failed|does not match)", done.stdout), done.stdout
 
 
 def test_the_suite_will_not_take_this_machine_for_the_cluster(tmp_path):

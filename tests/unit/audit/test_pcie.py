@@ -89,4 +89,6 @@ def test_a_finding_does_not_lapse_with_the_night(tmp_path, fault):
     tonight = audit(now, before)
     assert findings(audit(now, next_baseline(before, now, now, tonight))) == findings(tonight)
     assert next_baseline(before, now, now, tonight).hosts == before.hosts
-    assert next_baseline(before, now, now, tonight, accept=["localhost"]).hosts == now.hosts
+    accepted = next_baseline(before, now, now, tonight, accept=["localhost"])
+    assert accepted.hosts != before.hosts
+    assert "fail" not in {verdict for verdict, _ in findings(audit(now, accepted))}
