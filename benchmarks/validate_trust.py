@@ -49,10 +49,10 @@ def provisioned(**shape: Any) -> Iterator[tuple[Lab, Target]]:
         yield lab, target
 
 
-def healthy(lab: Lab, target: Target, runs: int, keep: Path | None) -> int:
+def healthy(lab: Lab, target: Target, runs: int, spinners: int, keep: Path | None) -> int:
     verdicts: Counter[str] = Counter()
     with contextlib.ExitStack() as busy:
-        for _ in os.sched_getaffinity(0):
+        for _ in range(spinners):
             spinner = busy.enter_context(subprocess.Popen([sys.executable, "-c", _SPIN]))
             busy.callback(spinner.kill)
         for number, rate in zip(range(1, runs + 1), itertools.cycle(_BACKGROUND_RATES)):
@@ -87,13 +87,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=["healthy", "faults"])
     parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument(
+        "--spinners",
+        type=int,
+        default=len(os.sched_getaffinity(0)),
+        help="busy processes to start; 0 where other work keeps the cores busy (default: one a core)",
+    )
     parser.add_argument("--profile", default="mlx5", help="of the healthy lab")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="save the healthy runs that did not pass here")
     options = parser.parse_args()
     wrong = 0
     if options.only != "faults":
         with provisioned(profile=options.profile, **_ROUTED) as (lab, target):
-            wrong += healthy(lab, target, options.runs, options.keep)
+            wrong += healthy(lab, target, options.runs, options.spinners, options.keep)
     if options.only != "healthy":
         with provisioned() as (lab, target):
             wrong += faults(lab, target)
