@@ -32,7 +32,7 @@ def mark_failed(hosts: Iterable[str]) -> bool:
 
     It works only where Ansible's main process is running a `meta` task, and returns whether it did.
     """
-    found = (frame.f_locals.get("iterator") for frame, _ in traceback.walk_stack(None))
+    found = (frame.f_locals.get("iterator") for frame, _line in traceback.walk_stack(None))
     iterator = next((each for each in found if isinstance(each, PlayIterator)), None)
     if iterator is None:
         return False
