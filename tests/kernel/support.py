@@ -63,6 +63,12 @@ def links(lab, node):
     return {link["ifname"]: link.get("netdev") for link in json.loads(shown or "[]")}
 
 
+def revive_qp1(lab, node):
+    """On a guest, `link-down` may leave QP 1 dead until the device is made again."""
+    lab.heal()
+    lab.run(node, "rdma link delete rxe0 && rdma link add rxe0 type rxe netdev data0")
+
+
 def reboot(lab, node):
     def boot_id():
         return lab.run(node, "cat /proc/sys/kernel/random/boot_id", check=False).stdout

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernel.support import Validation
+from tests.kernel.support import Validation, revive_qp1
 
 GUESTS = ["node1", "node2", "node3", "node4"]
 #: Every check of the default plan, with one workload of each shape, and no long wait on a dead path.
@@ -16,7 +16,7 @@ BRIEFEST = {"workloads": WORKLOADS[:1]}
     ("fault", "node", "plan"),
     [
         ("blocked-port", "node2", BRIEF),
-        ("loss", "node3", {}),
+        ("loss", "node3", {"workloads": WORKLOADS, "paths": True}),
         ("mtu-mismatch", "node1", BRIEF),
         ("multicast-drop", "node1", BRIEFEST),
         ("multicast-duplicate", "node4", BRIEFEST),
@@ -27,6 +27,8 @@ BRIEFEST = {"workloads": WORKLOADS[:1]}
 def test_a_fault_gives_its_cause_and_host_and_blames_no_other(new_lab, fault, node, plan):
     new_lab.fault(fault, node)
     validation = Validation(new_lab, GUESTS, **plan)
+    if fault == "link-down":
+        revive_qp1(new_lab, node)
     assert validation.status == 1
     # A resend with nothing lost is only a warning, and a busy machine can cause one anywhere.
     blame = [result for result in validation.findings() if result["verdict"] != "warn"]

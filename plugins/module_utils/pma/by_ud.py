@@ -55,7 +55,10 @@ class UdRoute(WireRoute):
         self._device.close()
 
     def timeout_advice(self) -> str:
-        return "; check that the peer's port is up and, on RoCE, that UDP 4791 passes both ways"
+        advice = "; check that the peer's port is up and, on RoCE, that UDP 4791 passes both ways"
+        if self._device_name.startswith("rxe"):
+            advice += ". An rxe device whose interface was once taken down may not answer until it is made again"
+        return advice
 
     def send(self, request: bytes, target: Address | None, timeout: float) -> None:
         if target is None:
