@@ -14,7 +14,7 @@ FRAME = struct.Struct("<IB")
 CALL, REPLY, SENDS, RECEIVES, COMPLETIONS = range(5)
 LARGEST_FRAME = 1 << 20
 
-# Records have the fields of their namesakes in `core.work`.
+# Records have the first fields of their namesakes in `core.work`.
 QPN = struct.Struct("<I")
 SEND_REQUEST = struct.Struct("<QBIQQQIIQQ16sHBIII")
 RECEIVE_REQUEST = struct.Struct("<QIQQ")

@@ -120,7 +120,7 @@ class Session:
         queue_pair = self._queue_pair(*protocol.QPN.unpack_from(body))
         records = body[protocol.QPN.size :]
         if kind == protocol.SENDS:
-            queue_pair.post_send(list(map(SendRequest._make, protocol.SEND_REQUEST.iter_unpack(records))))
+            queue_pair.post_send(list(starmap(SendRequest, protocol.SEND_REQUEST.iter_unpack(records))))
         elif kind == protocol.RECEIVES:
             queue_pair.post_receive(list(map(ReceiveRequest._make, protocol.RECEIVE_REQUEST.iter_unpack(records))))
         else:

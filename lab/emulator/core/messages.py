@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from . import opcodes, work
-from .packets import ACK_REQUEST, ATOMIC_ETH, DETH, PSN_MASK, RETH, WORD, Route, packet_count
+from .packets import ACK_REQUEST, ATOMIC_ETH, DETH, PSN_MASK, RETH, SOLICITED, WORD, Route, packet_count
 from .work import Domain, SendRequest
 
 SENDS = (work.OP_SEND, work.OP_SEND_IMM)
@@ -37,7 +37,8 @@ def datagram(route: Route, message: Message, buffer: work.Buffer, source_qpn: in
     immediate = request.op == work.OP_SEND_IMM
     headers = DETH.pack(request.qkey, source_qpn) + (WORD.pack(request.immediate) if immediate else b"")
     payload = buffer[request.offset : request.offset + request.length]
-    return route.encode(opcodes.UD_SEND + immediate, message.first_psn & PSN_MASK, headers + payload)
+    code = opcodes.UD_SEND + immediate + SOLICITED * request.solicited
+    return route.encode(code, message.first_psn & PSN_MASK, headers + payload)
 
 
 class Segmenter:
@@ -65,6 +66,8 @@ class Segmenter:
                 code, end = base + (opcodes.ONLY if psn == first else opcodes.LAST), request.offset + request.length
                 if request.op in _WITH_IMMEDIATE:
                     code, headers = code + 1, headers + WORD.pack(request.immediate)
+                if request.solicited and request.op != work.OP_WRITE:
+                    code |= SOLICITED
             word = psn & PSN_MASK
             self._since_ack_request += 1
             if psn == last or self._since_ack_request == _PACKETS_PER_ACK:

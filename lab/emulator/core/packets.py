@@ -11,6 +11,8 @@ ROCE_PORT = 4791
 MULTICAST_QPN = 0xFFFFFF
 PSN_MASK = 0xFFFFFF
 ACK_REQUEST = 0x80000000
+#: Added to an opcode, it asks for an event at the receiver.
+SOLICITED = 0x100
 IPV4_MAPPED = bytes(10) + b"\xff\xff"
 #: IPv6, UDP, base header, the largest extension that comes with a payload, and the ICRC.
 LARGEST_OVERHEAD = 40 + 8 + 12 + 20 + 4
@@ -24,6 +26,7 @@ _UDP_AND_BTH = struct.Struct(">4xH2xBBHII")
 _ICRC = struct.Struct("<I")
 _UDP = 17
 _BECN = 0x40
+_SOLICITED_FLAG = 0x80
 # The ICRC starts with eight bytes of ones, and takes as ones every field that a router may change.
 _SEED = crc32(b"\xff" * 8)
 _VARIANT_UDP_AND_BTH = "000000000000ffff" + "00000000ff"
@@ -115,6 +118,10 @@ class Packet:
         return second if len(self.source) == 4 else (first << 4 | second >> 4) & 0xFF
 
     @property
+    def is_solicited(self) -> bool:
+        return bool(self.datagram[self.extension - 11] & _SOLICITED_FLAG)
+
+    @property
     def network_header(self) -> bytes:
         """The 40 bytes that open a UD receive buffer."""
         return bytes(20) + self.datagram[:20] if len(self.source) == 4 else self.datagram[:40]
@@ -177,9 +184,9 @@ class Route:
         self._headers: dict[int, tuple[bytes, int]] = {}
 
     def encode(self, code: int, psn: int, body: bytes) -> bytes:
-        """`psn` may carry ACK_REQUEST. `body` is the extension headers and the payload."""
+        """`code` may carry SOLICITED, and `psn` ACK_REQUEST. `body` is the extension headers and the payload."""
         size = len(body)
-        header, crc = self._headers.get(size << 8 | code) or self._header(code, size)
+        header, crc = self._headers.get(size << 9 | code) or self._header(code, size)
         rest = WORD.pack(psn) + body + _PADDING[size & 3]
         return header + rest + _ICRC.pack(crc32(rest, crc))
 
@@ -189,12 +196,13 @@ class Route:
         udp_length = 8 + 12 + body_bytes + pad + 4
         ip = self._ipv4_header(udp_length) if len(self.source) == 4 else self._ipv6_header(udp_length)
         qpn_word = (_BECN if code == CNP else 0) << 24 | self._qpn
+        flags = (_SOLICITED_FLAG if code & SOLICITED else 0) | pad << 4
         header = ip + struct.pack(
-            ">HHHHBBHI", self._source_port, ROCE_PORT, udp_length, 0, code, pad << 4, 0xFFFF, qpn_word
+            ">HHHHBBHI", self._source_port, ROCE_PORT, udp_length, 0, code & 0xFF, flags, 0xFFFF, qpn_word
         )
         if len(self._headers) >= _CACHED_HEADERS:
             self._headers.clear()
-        entry = self._headers[body_bytes << 8 | code] = (header, _invariant_crc(header, len(ip)))
+        entry = self._headers[body_bytes << 9 | code] = (header, _invariant_crc(header, len(ip)))
         return entry
 
     def _ipv4_header(self, udp_length: int) -> bytes:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import errno
 from collections import deque
-from typing import TYPE_CHECKING, Sequence
+from typing import TYPE_CHECKING, Callable, Sequence
 
 from ..errors import refusal
 from . import opcodes, work
 from .packets import MULTICAST_QPN, PSN_MASK, Packet, Route, ip_address, is_multicast
 from .requester import Requester
 from .responder import Responder
-from .work import Address, Completion, Connection, Domain, ReceiveRequest, SendRequest
+from .work import Address, Completion, Connection, Domain, ReceiveRequest, Receives, SendRequest
 
 if TYPE_CHECKING:
     from .device import Device
@@ -24,6 +24,12 @@ _UNCONNECTED = Connection(Address(bytes(16)), 0, PATH_MTUS[-1])
 _FIELD_LIMITS = {"remote_qpn": PSN_MASK, "timeout": 31, "retry_count": 7, "rnr_retry": 7, "min_rnr_timer": 31}
 
 
+def _check_fields(connection: Connection) -> None:
+    for field, limit in _FIELD_LIMITS.items():
+        if not 0 <= getattr(connection, field) <= limit:
+            raise refusal(errno.EINVAL, f"{field} is not from 0 to {limit}")
+
+
 class QueuePair:
     #: The way to the peer, once an RC or UC queue pair is connected.
     route: Route
@@ -33,15 +39,22 @@ class QueuePair:
         self.domain = domain
         self.number = number
         self.transport = transport
-        self.complete = domain.completions.append
-        self.receives: deque[ReceiveRequest] = deque()
-        self.requester = Requester(self, _UNCONNECTED)
-        self._responder = Responder(self, _UNCONNECTED)
+        #: A front end with queues of its own replaces these two.
+        self.complete: Callable[[Completion], None] = domain.completions.append
+        self.receives: Receives = deque()
+        self.qkey = qkey
+        #: What the peer may do with memory.
+        self.access = work.REMOTE_ACCESS
         self._depth = depth
-        self._qkey = qkey
-        self._ready = False
-        self._failed = False
         self._routes: dict[tuple[bytes, bytes, int, int, int], Route] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the peer and all that was being sent, with no completions."""
+        self.requester = Requester(self, _UNCONNECTED)
+        self.responder = Responder(self, _UNCONNECTED)
+        self._ready = False
+        self.failed = False
 
     def activate(self) -> None:
         self._leave_init(datagram=True)
@@ -51,9 +64,7 @@ class QueuePair:
         self._leave_init(datagram=False)
         if connection.mtu not in PATH_MTUS:
             raise refusal(errno.EINVAL, f"{connection.mtu} is not a path MTU")
-        for field, limit in _FIELD_LIMITS.items():
-            if not 0 <= getattr(connection, field) <= limit:
-                raise refusal(errno.EINVAL, f"{field} is not from 0 to {limit}")
+        _check_fields(connection)
         address = connection.address
         source, destination = self.device.source_address(address.source_gid_index), ip_address(address.gid)
         if source is None or len(source) != len(destination) or not 0 <= address.traffic_class <= 255:
@@ -64,18 +75,23 @@ class QueuePair:
             send_psn=connection.send_psn & PSN_MASK, receive_psn=connection.receive_psn & PSN_MASK
         )
         self.requester = Requester(self, connection)
-        self._responder = Responder(self, connection)
+        self.responder = Responder(self, connection)
         self._ready = True
         self.device.expect_traffic(self.route)
 
+    def start_sending(self, connection: Connection) -> None:
+        """Take the first PSN, timeout and retries from a client that gives them only after it has begun to receive."""
+        _check_fields(connection)
+        self.requester = Requester(self, connection._replace(send_psn=connection.send_psn & PSN_MASK))
+
     def _leave_init(self, datagram: bool) -> None:
-        if self._ready or self._failed:
+        if self._ready or self.failed:
             raise refusal(errno.EINVAL, "the queue pair has left INIT")
         if datagram != (self.transport == opcodes.UD):
             raise refusal(errno.EINVAL, "UD queue pairs are activated, and the others are connected")
 
     def post_send(self, requests: Sequence[SendRequest]) -> None:
-        if not self._ready and not self._failed:
+        if not self._ready and not self.failed:
             raise refusal(errno.EINVAL, "the queue pair is not ready to send")
         if not self.device.profile.atomics and any(request.op in work.ATOMICS for request in requests):
             raise refusal(errno.EINVAL, "the device has no atomics")
@@ -83,7 +99,7 @@ class QueuePair:
             raise refusal(errno.ENOMEM, "the send queue is full")
         for request in requests:
             self.requester.post(request)
-        if self._failed:
+        if self.failed:
             self.fail()
         else:
             self.device.counters.values["send_requests"] += len(requests)
@@ -93,16 +109,17 @@ class QueuePair:
         if len(self.receives) + len(requests) > self._depth:
             raise refusal(errno.ENOMEM, "the receive queue is full")
         self.receives.extend(requests)
-        if self._failed:
+        if self.failed:
             self.fail()
 
     def fail(self) -> None:
         """Enter the error state, in which all work completes as flushed."""
-        self._failed = True
+        self.failed = True
         self.requester.flush()
-        self._responder.flush()
-        self.device.counters.failed_receives[work.FLUSHED] += len(self.receives)
-        while self.receives:
+        self.responder.flush()
+        waiting = len(self.receives)
+        self.device.counters.failed_receives[work.FLUSHED] += waiting
+        for _ in range(waiting):
             self.complete(Completion(self.number, self.receives.popleft().id, True, work.FLUSHED))
 
     def route_for(self, request: SendRequest) -> Route | None:
@@ -125,19 +142,19 @@ class QueuePair:
         if not self._ready or packet.pkey & 0x7FFF != 0x7FFF or packet.opcode.transport != self.transport:
             return False
         if self.transport == opcodes.UD:
-            return packet.qkey_and_source_qpn[0] == self._qkey
+            return packet.qkey_and_source_qpn[0] == self.qkey
         return packet.source == self.route.destination and packet.destination == self.route.source
 
     def receive(self, packet: Packet) -> None:
         if packet.opcode.is_request:
-            if not self._failed:
-                self._responder.receive(packet)
+            if not self.failed:
+                self.responder.receive(packet)
             return
         self.device.counters.values["ack_deferred"] += 1
-        if not self._failed:
+        if not self.failed:
             self.requester.receive(packet)
             self.device.wake(self)
 
     def send(self) -> bool:
         """Send a burst from each half. Return whether either has more that waits for no answer."""
-        return self._responder.send(_BURST) | self.requester.send(_BURST)
+        return self.responder.send(_BURST) | self.requester.send(_BURST)

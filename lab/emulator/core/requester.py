@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _WINDOW = 129  # rxe pauses when more than 128 PSNs are unacknowledged
 _UNLIMITED_RETRIES = 7
-_OUTSTANDING_FETCHES = 16
 _DONE_COUNTS = {
     **dict.fromkeys(SENDS, "sends_done"),
     work.OP_WRITE: "writes_done",
@@ -79,18 +78,24 @@ class Requester:
     def send(self, budget: int) -> bool:
         """Send up to `budget` packets. Return whether more could go with no answer from the peer."""
         self._paused = False
-        if self._qp.transport == opcodes.UD:
-            for _ in range(min(budget, len(self._unsent))):
-                if not self._send_datagram(self._unsent[0]):
-                    break
-        elif self._may_send():
-            self._send_burst(budget)
+        try:
+            if self._qp.transport == opcodes.UD:
+                for _ in range(min(budget, len(self._unsent))):
+                    if not self._send_datagram(self._unsent[0]):
+                        break
+            elif self._may_send():
+                self._send_burst(budget)
+        except work.MemoryGone:
+            self._qp.fail()
         return self._may_send()
 
     def _may_send(self) -> bool:
         if not self._unsent or (self._reliable and self._next_psn >= self._unacknowledged + _WINDOW):
             return False
-        return not self._unsent[0].is_fetch or self._fetches < _OUTSTANDING_FETCHES
+        message = self._unsent[0]
+        if self._fetches and message.request.fenced:
+            return False
+        return not message.is_fetch or self._fetches < self._connection.max_fetches
 
     def _room(self, route: Route, payload_bytes: int) -> int:
         room = self._device.room(route, payload_bytes)
@@ -208,8 +213,12 @@ class Requester:
         if buffer is None or not expected or syndrome & opcodes.SYNDROME_TYPE:
             self._give_up(work.BAD_RESPONSE)
             return
-        buffer[request.offset + done : request.offset + done + len(data)] = data
-        self._acknowledge(message, self._unacknowledged + 1)
+        try:
+            buffer[request.offset + done : request.offset + done + len(data)] = data
+        except work.MemoryGone:
+            self._give_up(work.LOCAL_PROTECTION_ERROR)
+        else:
+            self._acknowledge(message, self._unacknowledged + 1)
 
     def _take_nak(self, message: Message, psn: int, syndrome: int) -> None:
         is_rnr = syndrome & opcodes.SYNDROME_TYPE == opcodes.RNR_NAK

@@ -57,7 +57,7 @@ class Responder:
         self._counts = queue_pair.device.counters.values
         self._reliable = queue_pair.transport == opcodes.RC
         self._mtu = connection.mtu
-        self._rnr_syndrome = opcodes.RNR_NAK | connection.min_rnr_timer
+        self.set_rnr_timer(connection.min_rnr_timer)
         self._expected_psn = connection.receive_psn
         self._last_acknowledged = (connection.receive_psn - 1) & PSN_MASK
         self._messages = 0
@@ -75,6 +75,9 @@ class Responder:
         # Answers leave in order, so requests wait here while a READ is being answered.
         self._backlog: deque[Packet] = deque()
 
+    def set_rnr_timer(self, code: int) -> None:
+        self._rnr_syndrome = opcodes.RNR_NAK | code
+
     def flush(self) -> None:
         self._reply = None
         self._backlog.clear()
@@ -90,7 +93,9 @@ class Responder:
             elif self._is_next_reliable(packet) if self._reliable else self._is_next_unreliable(packet):
                 self._execute(packet)
         except _Refused as refused:
-            self._refuse(packet, refused.syndrome)
+            self._refuse(packet.psn, refused.syndrome)
+        except work.MemoryGone:
+            self._refuse(packet.psn, opcodes.NAK_OPERATION)
 
     # Order
 
@@ -139,7 +144,8 @@ class Responder:
         elif kind == opcodes.READ and fetch.original is None:
             address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
             if key == fetch.key and fetch.address <= address <= fetch.address + fetch.length - length:
-                self._start_reply(self._remote_span(address, key, length), packet.psn, packet.psn == fetch.first_psn)
+                span = self._remote_span(address, key, length, work.REMOTE_READ)
+                self._start_reply(span, packet.psn, packet.psn == fetch.first_psn)
 
     # Requests
 
@@ -185,7 +191,8 @@ class Responder:
         if packet.opcode.immediate:
             self._next_receive()
         if packet.opcode.first:
-            self._target = self._remote_span(*RETH.unpack_from(packet.datagram, packet.extension))
+            address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
+            self._target = self._remote_span(address, key, length, work.REMOTE_WRITE)
         if len(packet.payload) != min(self._mtu, self._target.end - self._target.offset):
             raise _Refused(opcodes.NAK_INVALID_REQUEST)
         self._store(packet)
@@ -210,7 +217,7 @@ class Responder:
     def _take_fetch(self, packet: Packet) -> None:
         if packet.opcode.kind == opcodes.READ:
             address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
-            self._start_reply(self._remote_span(address, key, length), packet.psn, opens=True)
+            self._start_reply(self._remote_span(address, key, length, work.REMOTE_READ), packet.psn, opens=True)
             fetch = _Fetch(packet.psn, packet_count(length, self._mtu), address, key, length)
             self._counts["reads_served"] += 1
         elif packet.opcode.kind == opcodes.ATOMIC and self._device.profile.atomics:
@@ -227,14 +234,15 @@ class Responder:
 
     def _do_atomic(self, packet: Packet) -> _Fetch:
         address, key, operand, compare = ATOMIC_ETH.unpack_from(packet.datagram, packet.extension)
-        span = self._remote_span(address, key, 8)
+        span = self._remote_span(address, key, 8, work.REMOTE_ATOMIC)
         if address % 8:
             raise _Refused(opcodes.NAK_INVALID_REQUEST)
-        (original,) = work.NATIVE_U64.unpack_from(span.buffer, span.start)
+        word = slice(span.start, span.end)
+        (original,) = work.NATIVE_U64.unpack(span.buffer[word])
         if packet.opcode.code == opcodes.FETCH_ADD:
-            work.NATIVE_U64.pack_into(span.buffer, span.start, (original + operand) % 2**64)
+            span.buffer[word] = work.NATIVE_U64.pack((original + operand) % 2**64)
         elif original == compare:
-            work.NATIVE_U64.pack_into(span.buffer, span.start, operand)
+            span.buffer[word] = work.NATIVE_U64.pack(operand)
         return _Fetch(packet.psn, 1, address, key, 8, original)
 
     def _next_receive(self) -> ReceiveRequest:
@@ -251,10 +259,10 @@ class Responder:
             raise _Refused(opcodes.NAK_OPERATION)
         return _Span(buffer, request.offset, request.length)
 
-    def _remote_span(self, address: int, key: int, length: int) -> _Span:
-        if length > work.LARGEST_MESSAGE:
+    def _remote_span(self, address: int, key: int, length: int, access: int) -> _Span:
+        if length > work.LARGEST_MESSAGE or not self._qp.access & access:
             raise _Refused(opcodes.NAK_INVALID_REQUEST)
-        place = self._qp.domain.remote(key, address, length)
+        place = self._qp.domain.remote(key, address, length, access)
         if place is None:
             self._counts["access_refused"] += 1
             raise _Refused(opcodes.NAK_ACCESS)
@@ -265,12 +273,12 @@ class Responder:
         self._holds_receive = False
         self._counts["rdma_recvs"] += 1
         details = (length, immediate is not None, immediate or 0, source_qpn)
-        qp.complete(Completion(qp.number, qp.receives.popleft().id, True, work.SUCCESS, *details))
+        qp.domain.deliver(Completion(qp.number, qp.receives.popleft().id, True, work.SUCCESS, *details), packet)
 
-    def _refuse(self, packet: Packet, syndrome: int) -> None:
+    def _refuse(self, psn: int, syndrome: int) -> None:
         qp = self._qp
         if self._reliable:
-            self._answer(syndrome, packet.psn)
+            self._answer(syndrome, psn)
         elif syndrome != opcodes.NAK_OPERATION:
             self._skipping = True
             return
@@ -309,7 +317,12 @@ class Responder:
             if not count:
                 break
             budget -= count
-            packets = [self._reply_packet(reply) for _ in range(count)]
+            first_psn = self._reply_psn
+            try:
+                packets = [self._reply_packet(reply) for _ in range(count)]
+            except work.MemoryGone:
+                self._refuse(first_psn, opcodes.NAK_ACCESS)
+                break
             if not self._device.transmit(route, packets) or count == remaining:
                 self._reply = None
                 while self._backlog and self._reply is None:

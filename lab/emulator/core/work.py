@@ -4,13 +4,31 @@ from __future__ import annotations
 
 import mmap
 import struct
-from typing import NamedTuple, Union
+from typing import TYPE_CHECKING, Iterable, NamedTuple, Protocol, Union
 
-Buffer = Union[mmap.mmap, bytearray]
+if TYPE_CHECKING:
+    from .packets import Packet
+
+
+class MemoryGone(Exception):
+    """A buffer's memory has been unmapped or deregistered while it was in use."""
+
+
+class ForeignBuffer(Protocol):
+    """Memory that the emulator cannot map. Reading or writing it may raise MemoryGone."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, where: slice) -> bytes: ...
+
+    def __setitem__(self, where: slice, data: bytes) -> None: ...
+
+
+Buffer = Union[mmap.mmap, bytearray, ForeignBuffer]
 
 # `enum ibv_wc_status`
 SUCCESS = 0
-LOCAL_OPERATION_ERROR = 2
+LOCAL_OPERATION_ERROR, LOCAL_PROTECTION_ERROR = 2, 4
 FLUSHED = 5
 BAD_RESPONSE = 7
 REMOTE_INVALID_REQUEST, REMOTE_ACCESS_ERROR, REMOTE_OPERATION_ERROR = 9, 10, 11
@@ -19,6 +37,10 @@ RETRIES_EXCEEDED, RNR_RETRIES_EXCEEDED = 12, 13
 # `enum ibv_wr_opcode`
 OP_WRITE, OP_WRITE_IMM, OP_SEND, OP_SEND_IMM, OP_READ, OP_COMPARE_SWAP, OP_FETCH_ADD = range(7)
 ATOMICS = (OP_COMPARE_SWAP, OP_FETCH_ADD)
+
+# `enum ibv_access_flags`
+LOCAL_WRITE, REMOTE_WRITE, REMOTE_READ, REMOTE_ATOMIC = 1, 2, 4, 8
+REMOTE_ACCESS = REMOTE_WRITE | REMOTE_READ | REMOTE_ATOMIC
 
 LARGEST_MESSAGE = 1 << 31
 NATIVE_U64 = struct.Struct("=Q")
@@ -48,10 +70,12 @@ class Connection(NamedTuple):
     retry_count: int = 6
     rnr_retry: int = 6
     min_rnr_timer: int = 12
+    #: READs and atomics that may be on the way at once.
+    max_fetches: int = 16
 
 
 class SendRequest(NamedTuple):
-    """The fields from `gid` on address a UD message."""
+    """The fields from `gid` to `flow_label` address a UD message."""
 
     id: int
     op: int
@@ -69,6 +93,9 @@ class SendRequest(NamedTuple):
     qpn: int = 0
     qkey: int = 0
     flow_label: int = 0
+    solicited: bool = False
+    #: It waits for every READ and atomic before it.
+    fenced: bool = False
 
 
 class ReceiveRequest(NamedTuple):
@@ -76,6 +103,18 @@ class ReceiveRequest(NamedTuple):
     key: int
     offset: int
     length: int
+
+
+class Receives(Protocol):
+    """Where a queue pair finds its receive requests: the part of a deque that it uses."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> ReceiveRequest: ...
+
+    def popleft(self) -> ReceiveRequest: ...
+
+    def extend(self, requests: Iterable[ReceiveRequest], /) -> None: ...
 
 
 class Completion(NamedTuple):
@@ -96,6 +135,10 @@ class Domain:
         self.regions: dict[int, Region] = {}
         self.completions: list[Completion] = []
 
+    def deliver(self, completion: Completion, last_packet: Packet) -> None:
+        """Take the completion of a message that has arrived whole."""
+        self.completions.append(completion)
+
     def local(self, key: int, offset: int, length: int) -> Buffer | None:
         """The buffer that holds a local range, if there is one. An empty range needs no key."""
         if not length:
@@ -103,8 +146,8 @@ class Domain:
         region = self.regions.get(key)
         return region.buffer if region and offset + length <= len(region.buffer) else None
 
-    def remote(self, key: int, address: int, length: int) -> tuple[Buffer, int] | None:
-        """The buffer and offset of a range that a peer names, if it may have it."""
+    def remote(self, key: int, address: int, length: int, access: int) -> tuple[Buffer, int] | None:
+        """The buffer and offset of a range that a peer names, if it may have it. Regions here allow any access."""
         if not length:
             return bytearray(), 0
         region = self.regions.get(key)
