@@ -15,8 +15,10 @@ from .site import Site
 from .spec import MANAGEMENT_INTERFACE, LabSpec, Node
 
 _HOME = "/run/home"
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_STOCK_PROGRAMS = "/run/stock"
+_PATH = f"{_STOCK_PROGRAMS}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SSHD_CONFIG = Path(__file__).with_name("inside") / "sshd_config"
+_STOCK_SCRIPT = _SSHD_CONFIG.with_name("stock.sh")
 
 
 class NamespaceBackend(Backend):
@@ -79,6 +81,7 @@ def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:
             "/run/ssh/authorized_keys": own["authorized_keys"],
             f"{_HOME}/.profile": f"PATH={_PATH}\n",
         },
+        "prepare": ["/bin/sh", "-c", _STOCK_SCRIPT.read_text(), "stock.sh", _STOCK_PROGRAMS, find_program("python3")],
         "command": [find_program("sshd"), "-D", "-e", "-f", "/run/ssh/sshd_config"],
     }
 

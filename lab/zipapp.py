@@ -11,7 +11,7 @@ from .emulator.drivers import PROFILES
 
 _SOURCE = Path(__file__).parent / "emulator"
 _PACKAGE = "rdmacheck_emulator"
-_MAIN = f"import sys\n\nfrom {_PACKAGE}.cli import main\n\nsys.exit(main())\n"
+_MAIN = f"import sys\n\nfrom {_PACKAGE}.__main__ import main\n\nsys.exit(main())\n"
 
 
 def _describe_profiles() -> bytes:

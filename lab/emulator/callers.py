@@ -7,6 +7,8 @@ import socket
 import struct
 
 CAP_NET_ADMIN, CAP_NET_RAW = 12, 13
+#: A Q_Key with this bit needs CAP_NET_RAW.
+CONTROLLED_QKEY = 0x80000000
 _CREDENTIALS = struct.Struct("iII")
 
 

@@ -12,6 +12,7 @@ from typing import Iterable, Sequence
 from . import control
 from .drivers import DEFAULT_PROFILE, FAULTS, LIVE_OPTIONS, OPTIONS, PROFILES, profiles_with
 from .errors import EmulatorError, describe
+from .places import SYSFS
 from .runtime import RunDirectory
 from .settings import Settings
 
@@ -55,7 +56,7 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--netdev", required=True, metavar="IF", help="the network interface to use")
     parser.add_argument("--profile", choices=PROFILES, default=DEFAULT_PROFILE, help="default: %(default)s")
     parser.add_argument("--device", type=_device_name, metavar="NAME", help="default: the driver's, such as rxe0")
-    parser.add_argument("--sysfs", default="/sys/class/infiniband", metavar="DIR", help="default: %(default)s")
+    parser.add_argument("--sysfs", default=SYSFS, metavar="DIR", help="default: %(default)s")
     parser.add_argument(
         "--receive-buffer", type=_amount, default=4 << 20, metavar="BYTES", help="SO_RCVBUF; default: %(default)s"
     )
@@ -66,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="rdmacheck-emulator", description="An emulated RoCEv2 device.")
     subparsers = parser.add_subparsers(dest="command", required=True)
     commands = {name: subparsers.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
+    subparsers.add_parser("exec", help="run a command whose libibverbs, librdmacm and `rdma` see the devices")
     for command in commands.values():
         command.add_argument("--run-dir", default="/run/rdmacheck", metavar="DIR", help="default: %(default)s")
     _add_settings(commands["start"])

@@ -35,48 +35,54 @@ class Daemon:
     def __init__(self, settings: Settings, run: RunDirectory, sha256: str | None, receive_buffer: int) -> None:
         profile = PROFILES[settings.profile]
         self._settings, self._sha256 = settings, sha256
-        self._netdev = Netdev(settings.netdev)
-        self._wire = Wire(settings.netdev, self._netdev.index, not profile.multicast_loopback, receive_buffer)
+        self.netdev = Netdev(settings.netdev)
+        self._wire = Wire(settings.netdev, self.netdev.index, not profile.multicast_loopback, receive_buffer)
         self.device = Device(profile, self._wire)
         self.device.driver.configure(settings.options)
         self.memory = SharedMemory()
-        state = self._netdev.state
+        state = self.netdev.state
         self.device.set_link(state.up, state.carrier, state.mtu)
-        self.device.set_gids(self._netdev.gids)
+        self.device.set_gids(self.netdev.gids)
         self._poller = select.epoll()
         self._handlers: dict[int, Callable[[], None]] = {}
         self._sessions: dict[Session, bool] = {}  # whether each waits for room to write
+        #: Each is told whether the port is active, when that changes.
+        self.port_watchers: set[Callable[[bool], None]] = set()
         self._running = True
         self._spare_descriptor = os.open(os.devnull, os.O_RDONLY)
         self._watch_sockets(run)
-        self._tree = Tree(settings.sysfs, settings.device, self.device, self._netdev, run)
-        identity = Identity(run.next_device_index(), settings.device, self._tree.guid)
-        self._netlink = RdmaNetlink(self.device, self._netdev, identity)
+        self._tree = Tree(settings.sysfs, settings.device, self.device, self.netdev, run)
+        self.guid = self._tree.guid
+        identity = Identity(self._tree.index, settings.device, self.guid)
+        self._netlink = RdmaNetlink(self.device, self.netdev, identity)
 
     def _watch_sockets(self, run: RunDirectory) -> None:
         wire = self._wire
         for sock in wire.data_sockets:
-            self._watch(sock, partial(wire.read, sock, self.device.receive, _PACKETS_PER_TURN))
+            self.watch(sock.fileno(), partial(wire.read, sock, self.device.receive, _PACKETS_PER_TURN))
         for sock in wire.pacing_sockets:
-            self._watch(sock, partial(wire.read_pacing, sock, self.device.receive))
-        self._watch(self._netdev.events, self._follow_netdev)
+            self.watch(sock.fileno(), partial(wire.read_pacing, sock, self.device.receive))
+        self.watch(self.netdev.events.fileno(), self._follow_netdev)
         verbs = run.listen(run.verbs_socket, socket.SOCK_STREAM)
-        self._watch(verbs, partial(self._accept, verbs, self._open_session))
+        self.watch(verbs.fileno(), partial(self._accept, verbs, self._open_session))
         netlink = run.listen(run.netlink_socket, socket.SOCK_SEQPACKET)
-        self._watch(netlink, partial(self._accept, netlink, self._open_netlink))
+        self.watch(netlink.fileno(), partial(self._accept, netlink, self._open_netlink))
+        stock = run.listen(run.stock_socket, socket.SOCK_SEQPACKET)
+        self.watch(stock.fileno(), partial(self._accept, stock, self._open_stock))
         self._signals = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        self._watch(self._signals[0], self.stop)
+        self.watch(self._signals[0].fileno(), self.stop)
         signal.set_wakeup_fd(self._signals[1].fileno())
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
 
-    def _watch(self, sock: socket.socket, handler: Callable[[], None]) -> None:
-        self._handlers[sock.fileno()] = handler
-        self._poller.register(sock, select.EPOLLIN)
+    def watch(self, descriptor: int, handler: Callable[[], None]) -> None:
+        """The handler may also be called for an earlier file that had the same number."""
+        self._handlers[descriptor] = handler
+        self._poller.register(descriptor, select.EPOLLIN)
 
-    def _unwatch(self, sock: socket.socket) -> None:
-        del self._handlers[sock.fileno()]
-        self._poller.unregister(sock)
+    def unwatch(self, descriptor: int) -> None:
+        del self._handlers[descriptor]
+        self._poller.unregister(descriptor)
 
     # The loop
 
@@ -108,11 +114,14 @@ class Daemon:
         return _AT_ONCE if busy else min((due for due in deadlines if due is not None), default=None)
 
     def _follow_netdev(self) -> None:
-        states = self._netdev.read_events()
+        states = self.netdev.read_events()
         if states is not None:
             for state in states:
+                was_active = self.device.active
                 self.device.set_link(state.up, state.carrier, state.mtu)
-            self.device.set_gids(self._netdev.gids)
+                for watcher in self.port_watchers if self.device.active != was_active else ():
+                    watcher(self.device.active)
+            self.device.set_gids(self.netdev.gids)
             self._tree.publish_counters(time.monotonic())
             self._tree.publish_link()
 
@@ -138,7 +147,7 @@ class Daemon:
     def _open_session(self, connection: socket.socket) -> None:
         session = Session(self, connection)
         self._sessions[session] = False
-        self._watch(connection, partial(self._read_session, session))
+        self.watch(connection.fileno(), partial(self._read_session, session))
 
     def _read_session(self, session: Session) -> None:
         if not session.read():
@@ -154,12 +163,21 @@ class Daemon:
                 self._poller.modify(session.connection, select.EPOLLIN | (select.EPOLLOUT if waiting else 0))
 
     def _close_session(self, session: Session) -> None:
-        self._unwatch(session.connection)
+        self.unwatch(session.connection.fileno())
         del self._sessions[session]
         session.close()
 
+    def _open_stock(self, connection: socket.socket) -> None:
+        try:
+            # Imported late, because a zipapp is compiled on each run and most daemons never see a stock program.
+            from .stock.service import Served
+        except (ImportError, OSError):
+            connection.close()
+        else:
+            Served(self, connection)
+
     def _open_netlink(self, connection: socket.socket) -> None:
-        self._watch(connection, partial(self._read_netlink, connection, Caller(connection)))
+        self.watch(connection.fileno(), partial(self._read_netlink, connection, Caller(connection)))
 
     def _read_netlink(self, connection: socket.socket, caller: Caller) -> None:
         try:
@@ -171,7 +189,7 @@ class Daemon:
         except OSError:
             request = b""
         if not request:
-            self._unwatch(connection)
+            self.unwatch(connection.fileno())
             connection.close()
 
     # What sessions ask for

@@ -9,6 +9,7 @@ HEADER = struct.Struct("=IHHII")  # length, type, flags, sequence, port
 ERROR, DONE = 2, 3
 REQUEST, MULTI, ACK, DUMP = 0x1, 0x2, 0x4, 0x300
 NESTED = 0x8000
+_CAPPED = 0x100
 _ATTRIBUTE = struct.Struct("=HH")
 
 
@@ -21,6 +22,17 @@ class Message(NamedTuple):
 
     def encode(self) -> bytes:
         return HEADER.pack(HEADER.size + len(self.body), *self[:4]) + self.body
+
+
+def failure(request: Message, code: int, port: int) -> Message:
+    body = struct.pack("=i", -code) + request.encode()
+    return Message(ERROR, 0, request.sequence, port, body + bytes(-len(body) % 4))
+
+
+def acknowledgements(request: Message, port: int) -> list[Message]:
+    """One, if the request asks for it."""
+    body = bytes(4) + request.encode()[: HEADER.size]
+    return [Message(ERROR, _CAPPED, request.sequence, port, body)] if request.flags & ACK else []
 
 
 def _aligned(length: int) -> int:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from . import netlink
 from .core.device import Device
+from .errors import error
 from .netdev import Netdev
 from .netlink import Message, attribute
 
@@ -16,7 +17,6 @@ _FIRST_TYPE = 5 << 10  # the device client of the RDMA netlink family
 _COMMANDS = tuple(_FIRST_TYPE + command for command in (1, 5, 6, 16, 17, 24))
 _GET, _PORT_GET, _SYSTEM_GET, _STAT_SET, _STAT_GET, _STAT_GET_STATUS = _COMMANDS
 _CONTROL_TYPES = 16
-_CAPPED = 0x100
 
 _DEVICE_INDEX, _DEVICE_NAME, _PORT_INDEX, _CAPABILITIES, _NODE_GUID, _SYSTEM_GUID, _NODE_TYPE = 1, 2, 3, 4, 6, 7, 14
 _PROTOCOL, _DYNAMIC_MODERATION, _NAME_ASSIGNMENT = 67, 84, 101
@@ -32,10 +32,6 @@ class Identity(NamedTuple):
     number: int
     name: str
     guid: bytes
-
-
-def _error(code: int) -> OSError:
-    return OSError(code, os.strerror(code))
 
 
 def _text(kind: int, value: str) -> bytes:
@@ -58,12 +54,12 @@ def _parse(body: bytes) -> list[tuple[int, bytes]]:
     try:
         return netlink.attributes(body)
     except ValueError:
-        raise _error(errno.EINVAL) from None
+        raise error(errno.EINVAL) from None
 
 
 def _number(value: bytes | None) -> int:
     if value is None or len(value) != _U32.size:
-        raise _error(errno.EINVAL)
+        raise error(errno.EINVAL)
     return int(_U32.unpack(value)[0])
 
 
@@ -93,28 +89,24 @@ class RdmaNetlink:
             kind = _GET if request.kind == _PORT_GET else request.kind
             try:
                 replies.append(Message(kind, 0, request.sequence, port, self._execute(request, may_administer)))
-            except OSError as error:
-                body = struct.pack("=i", -(error.errno or errno.EINVAL)) + request.encode()
-                return [Message(netlink.ERROR, 0, request.sequence, port, body + bytes(-len(body) % 4))]
-        if request.flags & netlink.ACK:
-            body = bytes(4) + request.encode()[: netlink.HEADER.size]
-            replies.append(Message(netlink.ERROR, _CAPPED, request.sequence, port, body))
-        return replies
+            except OSError as failure:
+                return [netlink.failure(request, failure.errno or errno.EINVAL, port)]
+        return replies + netlink.acknowledgements(request, port)
 
     def _execute(self, request: Message, may_administer: bool) -> bytes:
         if request.kind not in _COMMANDS:
-            raise _error(errno.EINVAL)
+            raise error(errno.EINVAL)
         if request.kind == _STAT_SET and not may_administer:
-            raise _error(errno.EPERM)
+            raise error(errno.EPERM)
         fields = dict(_parse(request.body))
         if request.kind == _SYSTEM_GET:
             return b"".join(_u8(kind, value) for kind, value in _SYSTEM.items())
         if _number(fields.get(_DEVICE_INDEX)) != self._identity.number:
-            raise _error(errno.EINVAL)
+            raise error(errno.EINVAL)
         if request.kind == _GET:
             return self._describe()
         if _number(fields.get(_PORT_INDEX)) != 1 or request.flags & netlink.DUMP:
-            raise _error(errno.EINVAL)
+            raise error(errno.EINVAL)
         opening = self._handle() + _u32(_PORT_INDEX, 1)
         if request.kind == _PORT_GET:
             return opening + self._describe_port()
@@ -151,7 +143,7 @@ class RdmaNetlink:
         try:
             values = {**self._device.driver.hardware_counters(), **self._device.counters.optional}
         except OSError:
-            raise _error(errno.EINVAL) from None
+            raise error(errno.EINVAL) from None
         return [
             _nest(_ENTRY, [_text(_ENTRY_NAME, name), attribute(_ENTRY_VALUE, _U64.pack(value))])
             for name, value in values.items()
@@ -170,9 +162,9 @@ class RdmaNetlink:
         """Replace the whole set of enabled counters, or, if any index is wrong, change nothing."""
         nest = fields.get(_COUNTERS | netlink.NESTED)
         if nest is None:
-            raise _error(errno.EINVAL)
+            raise error(errno.EINVAL)
         optional = self._device.counters.optional_names
         indexes = [_number(value) for _, value in _parse(nest)]
         if any(index >= len(self._names) or self._names[index] not in optional for index in indexes):
-            raise _error(errno.EINVAL)
+            raise error(errno.EINVAL)
         self._device.counters.enable_only({self._names[index] for index in indexes})

@@ -7,6 +7,7 @@ import fcntl
 import os
 import shutil
 import socket
+from typing import Container
 
 from .errors import EmulatorError
 
@@ -29,8 +30,10 @@ class RunDirectory:
         self.path = os.path.abspath(path)
         self.verbs_socket = os.path.join(self.path, "verbs.sock")
         self.netlink_socket = os.path.join(self.path, "netlink.sock")
+        self.stock_socket = os.path.join(self.path, "stock.sock")
         self.log = os.path.join(self.path, "emulator.log")
         self._device_link = os.path.join(self.path, "emulator.device")
+        self._verbs_file_link = os.path.join(self.path, "emulator.uverbs")
         if len(os.fsencode(self.netlink_socket)) > _LONGEST_SOCKET_PATH:
             raise EmulatorError(f"{self.path} is too long a path to hold sockets: give a shorter --run-dir")
 
@@ -45,15 +48,25 @@ class RunDirectory:
             return False
         return True
 
-    def next_device_index(self) -> int:
+    def next_device_index(self, taken: Container[int]) -> int:
         """As in the kernel, a device that is made again has a new index. The lock file keeps the last."""
         last = os.pread(self._lock, 9, 0)
         index = int(last) + 1 if last.isdigit() else 0
+        while index in taken:
+            index += 1
         os.pwrite(self._lock, b"%09d" % index, 0)
         return index
 
     def record_device(self, folder: str) -> None:
         os.symlink(folder, self._device_link)
+
+    def make_verbs_file(self, path: str) -> None:
+        """libibverbs lists a device only if its file exists. Where none can be made, all but stock programs work."""
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.symlink(path, self._verbs_file_link)
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+            os.chmod(path, 0o666)
 
     def listen(self, path: str, kind: int) -> socket.socket:
         """Open to every user, as uverbs and netlink are. Each call checks its caller."""
@@ -68,6 +81,11 @@ class RunDirectory:
         """Remove what a daemon publishes. The caller holds the lock."""
         if os.path.islink(self._device_link):
             remove_device_folder(os.readlink(self._device_link))
-        for path in (self._device_link, self.verbs_socket, self.netlink_socket):
+        with contextlib.suppress(OSError):
+            verbs_file = os.readlink(self._verbs_file_link)
+            os.unlink(verbs_file)
+            os.rmdir(os.path.dirname(verbs_file))
+        sockets = (self.verbs_socket, self.netlink_socket, self.stock_socket)
+        for path in (self._device_link, self._verbs_file_link, *sockets):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(path)

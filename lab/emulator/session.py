@@ -12,7 +12,7 @@ from itertools import starmap
 from typing import TYPE_CHECKING, Any, Callable
 
 from . import protocol
-from .callers import CAP_NET_RAW, Caller
+from .callers import CAP_NET_RAW, CONTROLLED_QKEY, Caller
 from .core.queue_pair import QueuePair
 from .core.work import Address, Connection, Domain, ReceiveRequest, SendRequest
 from .errors import refusal
@@ -20,7 +20,6 @@ from .errors import refusal
 if TYPE_CHECKING:
     from .daemon import Daemon
 
-_CONTROLLED_QKEY = 0x80000000
 _LARGEST_BACKLOG = 64 << 20
 _MAX_DESCRIPTORS = 4
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, struct.error)
@@ -173,7 +172,7 @@ class Session:
         _whole_numbers(depth, qkey, pkey_index)
         if pkey_index != 0:
             raise refusal(errno.EINVAL, f"the port has no P_Key at index {pkey_index}")
-        if transport == "ud" and qkey & _CONTROLLED_QKEY and not self._caller.has(CAP_NET_RAW):
+        if transport == "ud" and qkey & CONTROLLED_QKEY and not self._caller.has(CAP_NET_RAW):
             raise refusal(errno.EPERM, "a controlled Q_Key needs CAP_NET_RAW")
         queue_pair = self._device.create_queue_pair(self._domain, transport, depth, qkey)
         self._queue_pairs[queue_pair.number] = queue_pair

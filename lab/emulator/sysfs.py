@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import socket
 from typing import Mapping
@@ -11,6 +12,7 @@ from .core.device import Device
 from .core.driver import Symlink
 from .errors import EmulatorError
 from .netdev import GID_TABLE_SIZE, Netdev
+from .places import DEVICE_FILES, SYSFS, verbs_file_name
 from .runtime import RunDirectory, remove_device_folder
 
 _PORT = "ports/1/"
@@ -43,6 +45,14 @@ def _grouped(value: bytes) -> str:
     return value.hex(":", 2)
 
 
+def _indexes_in_use(root: str) -> set[int]:
+    indexes = set()
+    for path in glob.glob(os.path.join(glob.escape(root), "*", "emulator", "index")):
+        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+            indexes.add(int(file.read()))
+    return indexes
+
+
 class Tree:
     def __init__(self, root: str, name: str, device: Device, netdev: Netdev, run: RunDirectory) -> None:
         self._path = os.path.join(root, name)
@@ -59,7 +69,10 @@ class Tree:
             raise EmulatorError(f"{root} is not a writable folder: mount a tmpfs there, or give another with --sysfs")
         if not remove_device_folder(self._path):
             raise EmulatorError(f"{self._path} exists and is not an emulated device: give another name with --device")
+        self.index = run.next_device_index(_indexes_in_use(root))
         run.record_device(self._path)
+        if root == SYSFS:
+            run.make_verbs_file(os.path.join(DEVICE_FILES, verbs_file_name(name)))
         # The device appears all at once.
         self._folder = os.path.join(root, f".{name}.new")
         os.makedirs(os.path.join(self._folder, "emulator"), exist_ok=True)
@@ -85,6 +98,8 @@ class Tree:
             "emulator/profile": self._device.profile.name,
             "emulator/socket": run.verbs_socket,
             "emulator/netlink": run.netlink_socket,
+            "emulator/stock": run.stock_socket,
+            "emulator/index": str(self.index),
             **self._device.driver.identity_files(self._netdev.state.name),
         }
 

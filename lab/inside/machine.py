@@ -161,6 +161,7 @@ def _boot(config: dict[str, Any]) -> None:
     _mount_sys()
     _mount_proc()
     _mount_files(config)
+    subprocess.run(config["prepare"], check=True)
     _drop_capabilities()
     os.execve(config["command"][0], config["command"], {})
 

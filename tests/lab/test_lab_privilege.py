@@ -1,6 +1,7 @@
 """Labs for an ordinary user, and what a machine that cannot run one says."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -60,6 +61,10 @@ def test_an_ordinary_user_runs_provisions_and_breaks_a_lab(as_nobody):
     assert as_nobody("lab", "heal").returncode == 0
     inside = as_nobody("lab", "ssh", "node1", "id -u; cat /sys/class/infiniband/rxe0/ports/1/state")
     assert inside.stdout == f"{NOBODY}\n4: ACTIVE\n"
+    pingpong = "ibv_rc_pingpong -g 1 -c -e -n 5"
+    both_ends = f"{pingpong} & until ss -ltn | grep -q :18515; do sleep 0.1; done; {pingpong} node1 && wait $!"
+    stock = as_nobody("lab", "ssh", "node1", "--", "timeout", "60", "sh", "-c", shlex.quote(both_ends))
+    assert (stock.returncode, stock.stdout.count("5 iters in")) == (0, 2), stock.stderr
     assert as_nobody("lab", "down").stdout == "The lab is down.\n"
 
 

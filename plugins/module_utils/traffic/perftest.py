@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import math
 import os
 import shutil
@@ -19,6 +20,7 @@ _TOOLS = {"bandwidth": "ib_write_bw", "latency": "ib_send_lat"}
 _RESULT_KEYS = {"bandwidth": "gbps", "latency": "latency_us"}
 #: Becomes the tool, beside a watcher that kills both when our end of standard input closes, as it does if we die.
 _TIED_TO_CALLER = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+_WRAPPER = "with-rdma"
 _TCP_LISTEN = "0A"
 _COMPLAINT_LINES = 4
 
@@ -110,7 +112,7 @@ def _command(kind: str, device: str, port: int, gid_index: int | None, size: int
     if kind not in _TOOLS:
         raise ValueError(f"the measurement is {kind!r}; it must be one of {', '.join(_TOOLS)}")
     if emulator_profile(device):
-        raise PerftestError(f"{device} is emulated, and perftest runs only on a device that libibverbs can open")
+        _require_wrapper(device)
     if not shutil.which(_TOOLS[kind]):
         raise PerftestError(f"{_TOOLS[kind]} is not installed: install the perftest package")
     if ipv6 and not _takes_ipv6_addresses(_TOOLS[kind]):
@@ -130,6 +132,15 @@ def _command(kind: str, device: str, port: int, gid_index: int | None, size: int
         *([] if gid_index is None else [f"--gid-index={gid_index}"]),
         *(["--ipv6-addr"] if ipv6 else []),
     ]
+
+
+def _require_wrapper(device: str) -> None:
+    """Where the lab's wrapper is installed, the tools' names lead through it."""
+    if not shutil.which(_WRAPPER):
+        raise OSError(errno.EOPNOTSUPP, f"{device} is emulated, and perftest can open it only through {_WRAPPER}")
+    trial = subprocess.run([_WRAPPER, "true"], capture_output=True, text=True, timeout=60, check=False)
+    if trial.returncode != 0:
+        raise OSError(errno.EOPNOTSUPP, trial.stderr.strip())
 
 
 def _takes_ipv6_addresses(tool: str) -> bool:

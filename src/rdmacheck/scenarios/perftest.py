@@ -71,9 +71,7 @@ class Perftest(Scenario[PerftestJob]):
 
 
 def _add(planner: Planner, pair: PortPair, measure: Measure, limit: float) -> None:
-    if emulated := [port for port in pair if port.emulated]:
-        planner.skip(measure, emulated, "perftest cannot open an emulated device")
-    elif ip := planner.ip_version(measure, pair):
+    if ip := planner.ip_version(measure, pair):
         size, count = _SIZES[measure], planner.plan.floors.iterations
         settings = job_settings(planner.plan, pair, traffic_seconds(size, count, 4096))
         if first_port := planner.plan.floors.tcp_port:

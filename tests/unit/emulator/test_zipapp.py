@@ -24,4 +24,4 @@ def test_the_archive_needs_only_the_standard_library_and_the_syntax_of_python_3_
             elif isinstance(node, ast.ImportFrom):
                 assert node.level <= name.count("/"), f"{name} reaches outside the emulator"
                 imported.update([] if node.level else [node.module])
-    assert imported - sys.stdlib_module_names == {"rdmacheck_emulator.cli"}
+    assert imported - sys.stdlib_module_names == {"rdmacheck_emulator.__main__"}

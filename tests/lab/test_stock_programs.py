@@ -1,0 +1,247 @@
+"""Unmodified programs on emulated nodes. One lab serves them all: each node has two rails, and so two devices."""
+
+import contextlib
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from rdmacheck.lab.api import EMULATOR
+from tests.lab.support import rdmacheck, wait_until
+from tests.lab.validation import NOTHING, cluster
+
+SOURCES = Path(__file__).with_name("stock")
+DAEMON = f"$(python3 {EMULATOR} status | grep -Po '(?<=\"pid\": )\\d+')"
+#: These programs meet on this TCP port before they use the device.
+LISTENING = "until ss -ltn | grep -q :18515; do sleep 0.05; done"
+
+
+@pytest.fixture(scope="module")
+def stock_lab(make_module_lab):
+    lab = make_module_lab(nodes=2, rails=2)
+    for source in SOURCES.glob("*.c"):
+        lab.run("node1", f"gcc -w -x c - -o /tmp/{source.stem} -libverbs -lrdmacm", input=source.read_text())
+    return lab
+
+
+@pytest.fixture
+def lab(stock_lab):
+    yield stock_lab
+    if stock_lab.faults():
+        stock_lab.heal()
+    assert stock_lab.run("node1", "cat /run/rdmacheck*/emulator.log").stdout == ""
+
+
+@contextlib.contextmanager
+def running(lab, node, command):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([*lab.ssh_command(node), f"timeout 100 {command}"], text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def between_nodes(lab, command):
+    """What the server on node1 and its client on node2 print. Both must succeed."""
+    with running(lab, "node1", command) as server:
+        lab.run("node1", LISTENING)
+        client = lab.run("node2", f"{command} node1").stdout
+        printed = server.communicate(timeout=100)[0]
+        assert server.returncode == 0, printed
+    return printed, client
+
+
+def counters(lab, node, device="rxe0"):
+    lines = lab.run(node, f"ibv_devinfo -d {device} >/dev/null; grep -r . /sys/class/infiniband/{device}/ports/1/hw_*")
+    return {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", lines.stdout)}
+
+
+def findings(lab, case):
+    return dict(line.split(": ") for line in lab.run("node1", f"with-rdma /tmp/verbs {case}").stdout.splitlines())
+
+
+def descriptors(lab, daemon):
+    return int(lab.run("node1", f"ls /proc/{daemon}/fd | wc -l").stdout)
+
+
+# Finding the devices
+
+
+def test_the_tools_list_every_device_by_name_in_a_login_shell(lab):
+    shown = lab.run("node1", "bash -lc 'ibv_devinfo -v; rdma link; rdma statistic show link rxe1/1'").stdout
+    assert re.findall(r"hca_id:\s+(\w+)", shown) == ["rxe0", "rxe1"]
+    assert re.findall(r"active_mtu:\s+(\d+)", shown) == ["4096", "4096"]
+    assert f"::ffff:{lab.node('node1').ports[1].end.addresses[0]}, RoCE v2" in shown
+    assert re.findall(r"link (\S+) state ACTIVE physical_state LINK_UP netdev (\w+)", shown) == [
+        ("rxe0/1", "data0"),
+        ("rxe1/1", "data1"),
+    ]
+    assert re.findall(r"link (\S+) sent_pkts \d+", shown) == ["rxe1/1"]
+
+
+def test_they_work_in_ansibles_logins(lab):
+    command = [sys.executable, "-m", "ansible.cli.adhoc", "node2", "-i", lab.inventory, "-a", "ibv_devices"]
+    done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=120)
+    assert re.findall(r"rxe\d", done.stdout) == ["rxe0", "rxe1"], done.stdout + done.stderr
+
+
+# The wrapper
+
+
+def test_only_a_wrapped_program_is_under_the_filter(lab):
+    filters = "grep Seccomp_filters /proc/self/status"
+    shown = lab.run("node1", f"{filters}; with-rdma {filters}; with-rdma with-rdma {filters}; /tmp/verbs data; true")
+    outside, *inside = map(int, re.findall(r"\d+", shown.stdout))
+    assert inside == [outside + 1] * 2
+    assert shown.stdout.endswith("no device\n")
+
+
+def test_the_wrapper_leaves_the_command_its_id_input_environment_signals_and_status(lab):
+    look = shlex.quote("echo $$; env; grep ^Sig[IB] /proc/$$/status; ls /proc/$$/fd; cat; exit 7")
+    script = (
+        f"sh -c {look} <<<in; echo $?; echo ---; sh -c 'echo $$; exec \"$@\"' - with-rdma sh -c {look} <<<in; echo $?"
+    )
+    plain, wrapped = (part.splitlines() for part in lab.run("node1", script).stdout.split("---\n"))
+    assert wrapped[0] == wrapped[1]
+    assert sorted(wrapped[2:]) == sorted(plain[1:])
+    assert plain[-2:] == ["in", "7"]
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "complaint"),
+    [
+        ("with-rdma", 2, "usage: with-rdma COMMAND"),
+        ("with-rdma nonesuch", 127, "with-rdma: nonesuch: No such file or directory"),
+        ("ulimit -n 500; ibv_devinfo", 126, "cannot use the emulator here: that needs a limit of 1024 open files"),
+        ("setarch i686 ibv_devinfo", 126, "cannot use the emulator here: that needs x86-64, and this machine is i686"),
+    ],
+)
+def test_the_wrapper_says_why_it_cannot_run_a_command(lab, command, status, complaint):
+    done = lab.run("node1", command, check=False)
+    assert (done.returncode, done.stdout) == (status, "")
+    assert complaint in done.stderr
+
+
+# Traffic
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ibv_rc_pingpong -d rxe1 -g 2 -N",
+        "ibv_uc_pingpong -d rxe0 -g 1",
+        "ibv_ud_pingpong -d rxe0 -g 1",
+        "ibv_srq_pingpong -d rxe0 -g 1 -q 4",
+    ],
+)
+def test_the_pingpong_examples_deliver_their_data(lab, command):
+    for printed in between_nodes(lab, f"{command} -c -e -n 8"):
+        assert "8 iters in" in printed
+        assert "invalid data" not in printed
+
+
+@pytest.mark.parametrize("tool", ["ib_read_bw", "ib_atomic_bw"])
+def test_perftest_fetches(lab, tool):
+    assert float(between_nodes(lab, f"{tool} -d rxe0 -F -n 20 --output=message_rate")[1]) > 0
+
+
+def test_account_balances_ib_write_bw_to_the_byte(lab, tmp_path):
+    tool = "ib_write_bw -d rxe0 -x 1 -F -s 65536 -n 20 -m 4096"
+    ssh = shlex.join(lab.ssh_command("node1")[:-1])
+    job = f"{ssh} node1 {tool} & {ssh} node1 '{LISTENING}' && {ssh} node2 {tool} node1 && wait $!"
+    target = ["-w", "node[1-2]", "--ssh-config", lab.ssh_config]
+    done = rdmacheck("account", *target, "-o", tmp_path / "job.json", "--", "sh", "-c", job)
+    report = json.loads((tmp_path / "job.json").read_text())
+    workload = ["--op", "write", "--size", "65536", "--count", "20", "--mtu", "4096"]
+    predicted = json.loads(rdmacheck("predict", *workload, "--format", "json").stdout)
+    out, back = predicted["requester"]["bytes"], predicted["responder"]["bytes"]
+    moved = {name: (host["tx_bytes"], host["rx_bytes"]) for name, host in report["job"]["hosts"].items()}
+    assert (report["verdict"], moved) == ("pass", {"node2": (out, back), "node1": (back, out)}), done.stderr
+
+
+def test_a_plans_floors_are_measured_with_perftest(lab):
+    floors = {"bandwidth_gbps": 1000, "latency_us": 10**7, "iterations": 5}
+    results = cluster(lab).validate({**NOTHING, "floors": floors}).results
+    verdicts = {(result.check, result.verdict) for result in results if result.check in ("bandwidth", "latency")}
+    assert verdicts == {("bandwidth", "fail"), ("latency", "pass")}, [result.message for result in results]
+
+
+def test_their_packets_meet_the_labs_faults(lab):
+    before = counters(lab, "node2")
+    lab.fault("loss", "node1")
+    between_nodes(lab, "ib_write_bw -d rxe0 -F -s 65536 -n 20")
+    assert counters(lab, "node2")["completer_retry_err"] > before["completer_retry_err"]
+
+
+# A user's own program
+
+
+def test_lists_inline_data_offsets_and_events(lab):
+    assert findings(lab, "data") == {
+        "scattered": "id 77, 3500 bytes, immediate 1234, right",
+        "inline": "hello",
+        "read at an offset": "hello",
+        "events when solicited is 0": "0",
+        "events when solicited is 1": "1",
+        "destroying a queue with an unread event": "0, 0 left",
+    }
+
+
+def test_mistakes_get_errors(lab):
+    assert findings(lab, "mistakes") == {
+        "unmapped memory": "EFAULT",
+        "read-only memory": "EFAULT",
+        "wrong local key": "Work Request Flushed Error",
+        "past the local end": "Work Request Flushed Error",
+        "past the remote end": "remote access error",
+        "no right to write": "remote access error",
+        "writing to memory that has gone": "remote operation error",
+        "reading memory that has gone": "remote access error",
+        "sending memory that has gone": "Work Request Flushed Error",
+        "reading into memory that has gone": "local protection error",
+        "deregistered": "remote access error",
+        "a domain in use": "EBUSY",
+        "a step back": "EINVAL",
+        "a raw queue pair": "EOPNOTSUPP",
+        "paging on demand": "EOPNOTSUPP",
+        "after all that": "success",
+    }
+
+
+def test_programs_that_crash_or_are_killed_leave_nothing_behind(lab):
+    daemon = lab.run("node1", f"echo {DAEMON}").stdout.strip()
+    before = descriptors(lab, daemon)
+    crashed = lab.run("node1", "ulimit -c 0; with-rdma /tmp/verbs crash; echo $?")
+    assert crashed.stdout == "shrinking the device: refused\na command at a bad address: EFAULT\n134\n"
+
+    endless, received = "ib_write_bw -d rxe0 -F -D 90 -u 10", counters(lab, "node1")["rcvd_pkts"]
+    with running(lab, "node1", f"sh -c 'echo $$; exec {endless}'") as server:
+        victim = server.stdout.readline()
+        lab.run("node1", LISTENING)
+        with running(lab, "node2", f"{endless} node1") as client:
+            wait_until(lambda: counters(lab, "node1")["rcvd_pkts"] > received + 100, "traffic")
+            lab.run("node1", f"kill -KILL {victim}")
+            assert "Completion with error at client" in client.communicate(timeout=100)[0]
+
+    wait_until(lambda: descriptors(lab, daemon) <= before, "the daemon to free what they had")
+    wait_until(lambda: "emulator.pyz exec" not in lab.run("node1", "ps axww").stdout, "the brokers to end")
+    assert findings(lab, "data")["inline"] == "hello"
+
+
+def test_a_program_hears_of_its_port_and_outlives_its_device(lab):
+    with running(lab, "node1", "with-rdma /tmp/verbs events") as program:
+        assert program.stdout.readline() == "ready\n"
+        lab.fault("link-down", "node1")
+        assert program.stdout.readline() == "port error\n"
+        lab.heal()
+        assert program.stdout.readline() == "port active\n"
+        lab.fault("device-missing", "node1")
+        assert program.stdout.read() == "then a command: EIO\n"
+    assert re.findall(r"rxe\d", lab.run("node1", "ibv_devices; ls /dev/infiniband").stdout) == ["rxe1", "rxe1"]
+    lab.heal()
+    assert re.findall(r"rxe\d", lab.run("node1", "rdma link").stdout) == ["rxe0", "rxe1"]
