@@ -13,6 +13,7 @@ from rdmacheck.support.files import write_atomically
 from .backend import Backend
 from .host import find_program
 from .site import INVENTORY, SSH_CONFIG, Site
+from .spec import SIW_PROFILE
 from .topology import data_interface
 
 # No GSSAPI option may appear here: testinfra's paramiko back end fails on any.
@@ -69,7 +70,8 @@ def _inventory(site: Site, backends: Mapping[str, Backend]) -> dict[str, object]
         node.name: {
             "ansible_user": backends[node.backend].login(),
             "ansible_python_interpreter": backends[node.backend].python(),
-            "rdmacheck_profile": node.profile,
+            # A guest has its siw device from boot, so there is nothing to provision.
+            "rdmacheck_profile": "" if node.profile == SIW_PROFILE else node.profile,
             "rdmacheck_management_address": node.management_address,
         }
         for node in site.nodes

@@ -9,7 +9,7 @@ from typing import Literal
 
 from rdmacheck.errors import InputError
 
-from .spec import KERNEL_PROFILE, Node
+from .spec import GUEST_PROFILES, SIW_PROFILE, Node
 from .topology import Port, Target
 
 LOSS_ONE_IN = 50
@@ -67,6 +67,7 @@ _GROUP_BIT = "ether daddr & 01:00:00:00:00:00"
 _UNICAST = f"{_GROUP_BIT} == 00:00:00:00:00:00"
 _MULTICAST = f"{_GROUP_BIT} == 01:00:00:00:00:00"
 _COPY_MARK = 4791
+_OF_ROCE_PACKETS = ("blocked-port", "loss", "multicast-drop", "multicast-duplicate")
 _DROPPED = {
     "blocked-port": _ROCE,
     # The last of every fifty, so that any fifty packets in a row lose exactly one.
@@ -95,8 +96,11 @@ def fault_on(name: str, target: Target) -> Fault:
 def check(name: str, target: Target, nodes: Sequence[Node], mtu: int) -> None:
     """Raises InputError if this lab cannot have the fault there."""
     needs_emulator = fault_on(name, target).place in ("device", "emulator")
-    if needs_emulator and isinstance(target, Port) and _owner(target, nodes).profile == KERNEL_PROFILE:
+    profile = _owner(target, nodes).profile if isinstance(target, Port) else None
+    if needs_emulator and isinstance(target, Port) and profile in GUEST_PROFILES:
         raise InputError(f"{name} needs an emulated device, and {target.node} runs the kernel's driver")
+    if name in _OF_ROCE_PACKETS and profile == SIW_PROFILE:
+        raise InputError(f"{name} acts on RoCE packets, and siw sends TCP")
     if name == "mtu-mismatch" and mtu <= MISMATCHED_MTU:
         raise InputError(f"mtu-mismatch needs a lab whose MTU is above {MISMATCHED_MTU}")
 

@@ -14,6 +14,9 @@ DEFAULT_DIRECTORY = Path(".rdmacheck/lab")
 BACKENDS = ("namespace", "container", "vm")
 _BACKENDS_WITH_RAILS = ("namespace", "container")
 KERNEL_PROFILE = "kernel"
+SIW_PROFILE = "siw"
+#: Those that use one of the kernel's own drivers.
+GUEST_PROFILES = (KERNEL_PROFILE, SIW_PROFILE)
 EMULATOR_PROFILES = tuple(PROFILES)
 ACCELERATORS = ("kvm", "tcg")
 MAX_NODES = 250
@@ -113,12 +116,12 @@ def plan_nodes(spec: LabSpec) -> list[Node]:
     nodes = []
     for number, backend in enumerate(backends, 1):
         profile = spec.profile or KERNEL_PROFILE
-        if backend != "vm" and profile == KERNEL_PROFILE and (spec.profile is None or spec.backend == "vm"):
+        if backend != "vm" and profile in GUEST_PROFILES and (spec.profile is None or spec.backend == "vm"):
             profile = DEFAULT_PROFILE
         profile = exceptions.pop(f"node{number}", profile)
-        _check_choice("profile", profile, (*EMULATOR_PROFILES, KERNEL_PROFILE))
-        if profile == KERNEL_PROFILE and backend != "vm":
-            raise InputError(f"the profile 'kernel' needs --backend vm: {backend} nodes share this machine's kernel")
+        _check_choice("profile", profile, (*EMULATOR_PROFILES, *GUEST_PROFILES))
+        if profile in GUEST_PROFILES and backend != "vm":
+            raise InputError(f"the profile '{profile}' needs --backend vm: {backend} nodes share this machine's kernel")
         nodes.append(Node(number, backend, profile, topology))
     if exceptions:
         raise InputError(f"a profile is given for {', '.join(exceptions)}, but the nodes end at {nodes[-1].name}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -100,10 +101,24 @@ def parse_builds(paragraphs: str) -> list[Build]:
     return builds
 
 
-def download(build: Build, folder: Path) -> list[Path]:
+def download(packages: Sequence[str], version: str, folder: Path) -> list[Path]:
     with locked("apt"):
-        _apt("apt-get", "download", *(f"{name}={build.version}" for name in build.packages), cwd=folder)
+        _apt("apt-get", "download", *(f"{name}={version}" for name in packages), cwd=folder)
     return sorted(folder.glob("*.deb"))
+
+
+def download_with_dependencies(packages: Sequence[str], folder: Path) -> list[Path]:
+    (folder / "partial").mkdir(exist_ok=True)
+    options = ("--download-only", "--yes", "--no-install-recommends", f"-oDir::Cache::Archives={folder}")
+    with locked("apt"):
+        _apt("apt-get", "install", "-oDebug::NoLocking=true", *options, *packages)
+    return sorted(folder.glob("*.deb"))
+
+
+def dependencies(package: str, version: str) -> list[str]:
+    with locked("apt"):
+        listing = _apt("apt-cache", "depends", f"{package}={version}")
+    return re.findall(r"Depends: (\S+)", listing)
 
 
 def _configure(mirror: str) -> None:

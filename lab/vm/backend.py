@@ -10,11 +10,12 @@ from .. import network
 from ..backend import Backend, Progress
 from ..fabric import Job
 from ..site import Site
-from ..spec import LabSpec, Node
+from ..spec import SIW_PROFILE, LabSpec, Node, plan_nodes
 from . import qemu
 from .choice import choose_kernel
 from .guest import cached_guest, host_mirror
-from .initramfs import build_initramfs
+from .initramfs import Entry, build_initramfs
+from .soft_iwarp import siw_files
 
 # A guest that is starved of CPU must find its packets waiting, not dropped.
 _TAP_QUEUE_PACKETS = 20000
@@ -28,6 +29,9 @@ class VmBackend(Backend):
         # The kernel comes first, so that a mistake in --kernel does not cost a guest build.
         self._kernel = choose_kernel(spec.kernel, lambda: host_mirror() or cached_guest(progress).mirror, progress)
         self._guest = cached_guest(progress)
+        self._device_files: dict[str, dict[str, Entry]] = {}
+        if any(node.profile == SIW_PROFILE for node in plan_nodes(spec)):
+            self._device_files[SIW_PROFILE] = siw_files(self._kernel, host_mirror() or self._guest.mirror, progress)
         self.boot_seconds = 240 + 60 * spec.nodes
 
     def start(self, site: Site, nodes: Sequence[Node], progress: Progress) -> dict[str, Job]:
@@ -45,9 +49,8 @@ class VmBackend(Backend):
 
     def _boot(self, site: Site, node: Node) -> Job:
         initramfs = site.runtime / f"{node.name}.cpio"
-        initramfs.write_bytes(
-            build_initramfs(self._guest, self._kernel, node, site.nodes, site.spec.mtu, site.node_files(node))
-        )
+        files = (site.node_files(node), self._device_files.get(node.profile))
+        initramfs.write_bytes(build_initramfs(self._guest, self._kernel, node, site.nodes, site.spec.mtu, *files))
         command = qemu.qemu_command(node, self._guest, self._kernel, initramfs, self._accelerator)
         return site.fabric.spawn(command, log=site.log(node))
 

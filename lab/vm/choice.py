@@ -55,11 +55,11 @@ def _debian_kernel(wish: str | None, mirror: Callable[[], str], progress: Callab
 
     def fill(folder: Path) -> None:
         progress(f"Fetching Debian's Linux {build.version}")
-        packages = archive.download(build, folder)
+        packages = archive.download(build.packages, build.version, folder)
         kernel.from_packages(packages, folder)
         for package in packages:
             package.unlink()
-        (folder / "build.json").write_bytes(msgspec.json.encode(build))
+        Kernel(folder).build_record.write_bytes(msgspec.json.encode(build))
 
     return Kernel(cached(f"debian{_LAYOUT}-{build.release}_{build.version}", fill))
 
@@ -90,8 +90,8 @@ def _series(builds: Iterable[Build]) -> list[str]:
 
 
 def _cached_builds() -> list[Build]:
-    records = cache_dir().glob(f"debian{_LAYOUT}-*/build.json")
-    return [msgspec.json.decode(record.read_bytes(), type=Build) for record in records]
+    builds = (Kernel(folder).build for folder in cache_dir().glob(f"debian{_LAYOUT}-*"))
+    return list(filter(None, builds))
 
 
 def _own_kernel(path: Path, wish: str, progress: Callable[[str], None]) -> Kernel:

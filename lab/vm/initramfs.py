@@ -12,14 +12,14 @@ from ..spec import DATA_INTERFACE, MANAGEMENT_INTERFACE, Node
 from .guest import Guest
 from .kernel import Kernel
 
-_FILE, _SECRET, _PROGRAM = (stat.S_IFREG | mode for mode in (0o644, 0o600, 0o755))
-_FOLDER, _LINK = stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777
+FILE, _SECRET, _PROGRAM = (stat.S_IFREG | mode for mode in (0o644, 0o600, 0o755))
+_FOLDER, LINK = stat.S_IFDIR | 0o755, stat.S_IFLNK | 0o777
 
 _NODE_FILES = {
-    "hostname": ("etc/hostname", _FILE),
-    "hosts": ("etc/hosts", _FILE),
+    "hostname": ("etc/hostname", FILE),
+    "hosts": ("etc/hosts", FILE),
     "ssh_host_ed25519_key": ("etc/ssh/ssh_host_ed25519_key", _SECRET),
-    "authorized_keys": ("etc/ssh/authorized_keys", _FILE),
+    "authorized_keys": ("etc/ssh/authorized_keys", FILE),
 }
 _SSHD_CONFIG = """\
 HostKey /etc/ssh/ssh_host_ed25519_key
@@ -52,14 +52,21 @@ Entry = tuple[int, bytes]
 
 
 def build_initramfs(
-    guest: Guest, kernel: Kernel, node: Node, nodes: Sequence[Node], mtu: int, node_files: Mapping[str, str]
+    guest: Guest,
+    kernel: Kernel,
+    node: Node,
+    nodes: Sequence[Node],
+    mtu: int,
+    node_files: Mapping[str, str],
+    device_files: Mapping[str, Entry] | None = None,
 ) -> bytes:
+    overlay = {**_overlay(node, node_files), **(device_files or {})}
     entries: dict[str, Entry] = {
         "init": (_PROGRAM, resources.files(__package__).joinpath("files/init").read_bytes()),
         "busybox": (_PROGRAM, guest.busybox.read_bytes()),
-        "network.sh": (_FILE, _network_script(node, nodes, mtu).encode()),
-        **{f"drivers/{driver.name}": (_FILE, driver.read_bytes()) for driver in kernel.boot_drivers},
-        **{f"overlay/{path}": entry for path, entry in _overlay(node, node_files).items()},
+        "network.sh": (FILE, _network_script(node, nodes, mtu).encode()),
+        **{f"drivers/{driver.name}": (FILE, driver.read_bytes()) for driver in kernel.boot_drivers},
+        **{f"overlay/{path}": entry for path, entry in overlay.items()},
     }
     return cpio(entries)
 
@@ -69,10 +76,10 @@ def _overlay(node: Node, node_files: Mapping[str, str]) -> dict[str, Entry]:
     masked += [f"system-generators/systemd-{name}-generator" for name in _MASKED_GENERATORS]
     return {
         **{path: (mode, node_files[name].encode()) for name, (path, mode) in _NODE_FILES.items()},
-        **{f"etc/systemd/{name}": (_LINK, b"/dev/null") for name in masked},
-        "etc/systemd/system/systemd-udev-trigger.service.d/interfaces.conf": (_FILE, _COLDPLUG.encode()),
-        "etc/ssh/sshd_config": (_FILE, _SSHD_CONFIG.encode()),
-        "etc/machine-id": (_FILE, f"{node.number:032x}\n".encode()),
+        **{f"etc/systemd/{name}": (LINK, b"/dev/null") for name in masked},
+        "etc/systemd/system/systemd-udev-trigger.service.d/interfaces.conf": (FILE, _COLDPLUG.encode()),
+        "etc/ssh/sshd_config": (FILE, _SSHD_CONFIG.encode()),
+        "etc/machine-id": (FILE, f"{node.number:032x}\n".encode()),
     }
 
 

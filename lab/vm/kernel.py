@@ -10,8 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from rdmacheck.errors import InputError, RdmacheckError
 
+from .archive import Build
 from .tools import make_disk, run_tool
 
 # What the guest cannot boot without, and the option that builds each.
@@ -52,6 +55,17 @@ class Kernel:
     @property
     def release(self) -> str:
         return (self.folder / "release").read_text()
+
+    @property
+    def build_record(self) -> Path:
+        return self.folder / "build.json"
+
+    @property
+    def build(self) -> Build | None:
+        """None for a developer's own kernel."""
+        if not self.build_record.exists():
+            return None
+        return msgspec.json.decode(self.build_record.read_bytes(), type=Build)
 
 
 def from_packages(packages: Sequence[Path], folder: Path) -> None:

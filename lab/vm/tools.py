@@ -18,6 +18,8 @@ _PACKAGES = {
     "depmod": "kmod",
     "dpkg-deb": "dpkg",
     "mke2fs": "e2fsprogs",
+    "modinfo": "kmod",
+    "unshare": "util-linux",
     "qemu-system-x86_64": "qemu-system-x86",
 }
 _DEADLINE_S = 1800

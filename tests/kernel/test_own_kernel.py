@@ -20,7 +20,7 @@ def own(tmp_path_factory):
     """Debian's split packages stand in for a developer's. They stay in the cache, as the other kernels do."""
     mirror = cached_guest(print).mirror
     build = choice.pick_build(None, archive.recent_builds() or archive.fetch_builds(mirror))
-    folder = cached(f"packages-{build.version}", lambda folder: archive.download(build, folder))
+    folder = cached(f"packages-{build.version}", lambda folder: archive.download(build.packages, build.version, folder))
     (package,) = folder.glob("linux-image-*.deb")
     with start_lab(tmp_path_factory.mktemp("own"), backend="vm", kernel=str(package), nodes=1) as lab:
         yield lab, build

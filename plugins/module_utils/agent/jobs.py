@@ -18,6 +18,7 @@ from ..traffic.meter import Meter
 from ..traffic.rendezvous import JobAbandonedError, Mailbox, Party, Peers
 from ..traffic.survey import describe_error, link_state
 from ..verbs.devices import open_device
+from ..verbs.interface import shows_dead_path
 
 
 def _in_parallel(calls: list[Callable[[], None]]) -> None:
@@ -100,7 +101,8 @@ class Schedule:
             with contextlib.closing(open_device(port["device"], port["port"])) as device:
                 end = End(job, port, device, party, meter)
                 evidence = end.evidence
-                SCENARIOS[job["kind"]].run(end)
+                with end.cleanup:
+                    SCENARIOS[job["kind"]].run(end)
         except JobAbandonedError as error:
             evidence["failure"] = {"kind": error.kind, "message": str(error), "peer": error.peer}
         except OSError as error:
@@ -110,7 +112,7 @@ class Schedule:
             evidence["failure"] = {"kind": "internal", "message": repr(error)}
         finally:
             party.leave()
-        if "retry_exc_err" in evidence.get("errors", ()):
+        if shows_dead_path(evidence.get("errors", ())):
             # Each further job would wait for the same retries and show nothing new.
             self._dead_paths.add(path)
         self._record({"job": job["id"], "end": index, "link": link_state(port), **evidence})

@@ -2,6 +2,7 @@
 
 Each end has two queue pairs, and sends from the first. A phase names its `sender` and, for each end, which of the
 two are `attached`. With `join_ip`, an end that has a member also joins the IP group, which rxe does not do itself.
+With `through_cm`, every end joins through rdma_cm instead.
 Few ends send in the phases, so a `roll_call` follows, in which each sends one message to all.
 """
 
@@ -16,7 +17,16 @@ from typing import Any, Callable
 
 from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End
 from ..traffic.payload import Payload
-from ..verbs.interface import GRH_BYTES, MULTICAST_QPN, Completion, Destination, QueuePair, ReceiveRequest, SendRequest
+from ..verbs.interface import (
+    GRH_BYTES,
+    MULTICAST_QPN,
+    Address,
+    Completion,
+    Destination,
+    QueuePair,
+    ReceiveRequest,
+    SendRequest,
+)
 
 _QUEUE_PAIRS = 2
 _BATCH = 32
@@ -38,6 +48,7 @@ class _Member:
         self._end, self._job = end, end.job
         self._group = ipaddress.ip_address(self._job["group"])
         self._group_gid = f"::ffff:{self._group}" if self._group.version == 4 else str(self._group)
+        self._route = self._find_group()
         self._count = self._job["count"]
         self._payload = Payload(f"{self._job.get('seed')} {self._job['id']}", self._job["size"])
         self._slot_bytes = GRH_BYTES + self._job["size"]
@@ -68,6 +79,14 @@ class _Member:
         if self._job.get("roll_call"):
             self._end.evidence["roll_call"] = self._call_roll()
         self._end.evidence["deliveries"] = [[_summary(copies) for copies in phase] for phase in self._copies]
+
+    def _find_group(self) -> Address:
+        """A join through rdma_cm lasts for the whole job, since a port on InfiniBand cannot even send without it."""
+        if not self._job.get("through_cm"):
+            return self._end.route_to({"gid": self._group_gid})
+        route = self._end.connection_manager().join(str(self._group))
+        self._group_gid = str(route.gid)
+        return route
 
     def _create_queue_pairs(self) -> None:
         def create() -> QueuePair:
@@ -132,9 +151,9 @@ class _Member:
     def _set_membership(self, attached: list[bool], join_ip: bool) -> None:
         for index, pair in enumerate(self._queue_pairs):
             if attached[index] != self._attached[index]:
-                (pair.attach if attached[index] else pair.detach)(self._group_gid)
+                (pair.attach if attached[index] else pair.detach)(self._group_gid, self._route.lid)
                 self._attached[index] = attached[index]
-        self.set_ip_membership(join_ip and any(attached))
+        self.set_ip_membership(join_ip and any(attached) and not self._job.get("through_cm"))
 
     def set_ip_membership(self, wanted: bool) -> None:
         if self._ip_member is not None and not wanted:
@@ -154,7 +173,7 @@ class _Member:
                 self._ip_member.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, request)
 
     def _send(self, numbers: range) -> None:
-        group = Destination(self._end.route_to({"gid": self._group_gid}), MULTICAST_QPN, QKEY)
+        group = Destination(self._route, MULTICAST_QPN, QKEY)
         requests = []
         for slot, number in enumerate(numbers, _QUEUE_PAIRS * _RECEIVES):
             offset = slot * self._slot_bytes

@@ -20,6 +20,8 @@ _CONSUMES_RECEIVE = ("send", "send_imm", "write_imm")
 _BATCH_MESSAGES = 128
 #: UC and UD have no flow control, so their batches must fit the receiver's queues.
 _BATCH_PACKETS = {"rc": 2048, "uc": 64, "ud": 32}
+#: An iWARP message counts as sent once TCP has it, and TCP may resend for a long time.
+_TCP_LINGER_SECONDS = 30.0
 _ATOMIC_STEP = 0x0101010101
 _IMMEDIATE_BASE = 0x01020304
 _PSN_MASK = 0xFFFFFF
@@ -47,12 +49,12 @@ class _Side:
         self.mtu = min(end.party.exchange(self.job.get("mtu") or end.port["active_mtu"]).values())
         packets = max(1, -(-self.size // self.mtu))
         batch = max(1, min(self.job["count"], _BATCH_MESSAGES, _BATCH_PACKETS[self.transport] // packets))
-        self._connect(batch)
+        is_connected = self._connect(batch)
         if self.job.get("probe"):
             self.evidence["plain_udp"] = probe_plain_udp(end, self.peer["gid"])
         end.read_counters()
         started = time.monotonic()
-        for first in range(0, self.job["count"], batch):
+        for first in range(0, self.job["count"] if is_connected else 0, batch):
             if not self.move(range(first, min(first + batch, self.job["count"]))):
                 break
         self.finish()
@@ -61,19 +63,38 @@ class _Side:
         may_have_resent = self.transport == "rc" and seconds > 4.096e-6 * 2 ** self.job.get("ack_timeout", 18)
         end.read_counters(0.3 if any(end.party.exchange(may_have_resent).values()) else 0.0)
 
-    def _connect(self, batch: int) -> None:
+    def _connect(self, batch: int) -> bool:
         end = self.end
         self.memory = end.device.register(self.slot_bytes * batch)
         self.queue_pair = end.create_queue_pair(self.transport, batch)
         own = {"qpn": self.queue_pair.number, "address": self.memory.address, "rkey": self.memory.rkey}
         self.peer = end.party.exchange({**end.own_address(), **own})[1 - end.party.index]
+        timers = {"timeout": self.job.get("ack_timeout", 18), "retry_count": self.job.get("retry_count", 6)}
         if self.transport == "ud":
             self.queue_pair.activate()
-            return
+            return True
+        if self.job.get("through_cm"):
+            return self._connect_through_cm(timers)
         # Starting near the top makes every longer transfer wrap its sequence numbers.
         psn = (_PSN_MASK - self.job["id"] % 64) & _PSN_MASK
-        timers = {"timeout": self.job.get("ack_timeout", 18), "retry_count": self.job.get("retry_count", 6)}
         self.queue_pair.connect(Connection(end.route_to(self.peer), self.peer["qpn"], self.mtu, psn, psn, **timers))
+        return True
+
+    def _connect_through_cm(self, timers: dict[str, int]) -> bool:
+        """The responder listens, because on iWARP the end that connects has to speak first."""
+        from ..verbs.cm import NotConnectedError, Tuning
+
+        party, manager, tuning = self.end.party, self.end.connection_manager(), Tuning(self.mtu, **timers)
+        listens = party.index == 1
+        address, port = party.exchange([self.end.ip_address(), manager.listen()] if listens else None)[1]
+        try:
+            if listens:
+                manager.accept(self.queue_pair, tuning)
+            else:
+                manager.connect(self.queue_pair, address, port, tuning)
+        except NotConnectedError as error:
+            self.evidence["errors"][error.status] = 1
+        return not any(party.exchange(bool(self.evidence["errors"])).values())
 
     def move(self, numbers: range) -> bool:
         """Move one batch. False if the requester's queue pair has failed."""
@@ -146,7 +167,7 @@ class _Responder(_Side):
         self._posted: set[int] = set()
         self._seen: set[int] = set()
         self._sent = 0
-        self._linger = LINGER_SECONDS
+        self._linger = _TCP_LINGER_SECONDS if end.is_iwarp else LINGER_SECONDS
 
     def move(self, numbers: range) -> bool:
         self._numbers = numbers
@@ -229,9 +250,9 @@ class _Responder(_Side):
         return self.payload.damage(self.memory.buffer, offset, number)
 
     def _verify_writes(self, numbers: range) -> None:
-        """A WRITE gives the responder no completion, and on UC it may still be arriving."""
+        """A WRITE gives the responder no completion. On UC and iWARP it may still be arriving."""
         offsets = {number: (number - self._numbers.start) * self.slot_bytes for number in numbers}
-        give_up = time.monotonic() + (self._linger if self.transport == "uc" else 0.0)
+        give_up = time.monotonic() + (self._linger if self.transport == "uc" or self.end.is_iwarp else 0.0)
         while True:
             expired = time.monotonic() >= give_up
             self.end.device.query_port()

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import errno
 import time
-from typing import Any, Callable, Sequence
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 from ..verbs.interface import Address, Completion, Device, QueuePair
 from .meter import Meter
+from .network import ip_address_of
 from .rendezvous import Party
+
+if TYPE_CHECKING:
+    from ..verbs.cm import ConnectionManager
 
 QKEY = 0x01234567
 #: How long a message may still take once its sender has seen it leave.
@@ -23,6 +28,8 @@ class End:
     def __init__(self, job: dict[str, Any], port: dict[str, Any], device: Device, party: Party, meter: Meter) -> None:
         self.job, self.port, self.device, self.party = job, port, device, party
         self.evidence: dict[str, Any] = {"readings": []}
+        #: Runs when the job ends, before the device closes.
+        self.cleanup = ExitStack()
         self._meter = meter
 
     def read_counters(self, at_least: float = 0.0) -> None:
@@ -40,6 +47,24 @@ class End:
         if self.port.get("needs_grh") or peer.get("needs_grh"):
             return Address(peer["gid"], self._gid()["index"], peer["lid"], is_global=True, **quality)
         return Address(None, lid=peer["lid"], **quality)
+
+    def ip_address(self) -> str:
+        """By which rdma_cm knows this port. On InfiniBand it is IPoIB's, and elsewhere it is the GID."""
+        if self.port["link_layer"] == "InfiniBand":
+            return str(self.port["addresses"][str(self.job["ip"])])
+        return str(ip_address_of(self._gid()["gid"]))
+
+    def connection_manager(self) -> ConnectionManager:
+        # Imported late, as most jobs need neither it nor libibverbs' layouts.
+        from ..verbs.cm import ConnectionManager
+
+        where = (self.port["device"], self.ip_address(), self.interface)
+        manager = ConnectionManager(*where, self.job.get("traffic_class", 0), self.party.check_time)
+        return self.cleanup.enter_context(closing(manager))
+
+    @property
+    def is_iwarp(self) -> bool:
+        return bool(self.port["identity"]["node_type"] == "RNIC")
 
     @property
     def pkey_index(self) -> int:

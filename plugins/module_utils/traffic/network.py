@@ -8,7 +8,8 @@ import os
 import shutil
 import socket
 import subprocess
-from typing import Union
+import sys
+from typing import NamedTuple, Union
 
 from ..counters import sysfs
 from ..netlink import codec
@@ -28,15 +29,29 @@ def ip_address_of(gid: str) -> IpAddress:
     return address.ipv4_mapped or address
 
 
-def subnets() -> dict[IpAddress, str]:
-    """Each of the host's addresses, with its subnet."""
+def gid_of(address: IpAddress) -> str:
+    """As sysfs spells it."""
+    packed = address.packed if address.version == 6 else bytes(10) + b"\xff\xff" + address.packed
+    return packed.hex(":", 2)
+
+
+class Assignment(NamedTuple):
+    subnet: str
+    interface: str
+
+
+def addresses() -> dict[IpAddress, Assignment]:
+    """All of the host's."""
     found = {}
     with contextlib.suppress(OSError), contextlib.closing(NetlinkSocket(socket.NETLINK_ROUTE, None, _SECONDS)) as link:
+        names = dict(socket.if_nameindex())
         for reply in link.request((_GET_ADDRESSES, codec.DUMP, bytes(_ADDRESS_HEADER_BYTES))):
             if reply[0] in (socket.AF_INET, socket.AF_INET6):
                 attributes = codec.Attributes(reply[_ADDRESS_HEADER_BYTES:])
                 address = ipaddress.ip_address(attributes.raw(_OWN if _OWN in attributes else _PEER_OR_OWN))
-                found[address] = str(ipaddress.ip_network(f"{address}/{reply[1]}", strict=False))
+                subnet = ipaddress.ip_network(f"{address}/{reply[1]}", strict=False)
+                interface = names.get(int.from_bytes(reply[4:_ADDRESS_HEADER_BYTES], sys.byteorder), "")
+                found[address] = Assignment(str(subnet), interface)
     return found
 
 

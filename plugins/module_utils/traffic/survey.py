@@ -54,11 +54,13 @@ def survey_ports(patterns: Sequence[str] | None, gids: Sequence[str] | None = No
 class _Surveyor:
     def __init__(self, wanted_gids: Sequence[str]) -> None:
         self._wanted_gids = wanted_gids
-        self._subnets, self._switches = network.subnets(), network.switches()
+        self._addresses, self._switches = network.addresses(), network.switches()
 
     def describe(self, name: str, device: dict[str, Any], number: str) -> dict[str, Any]:
         port = device["ports"][number]
-        gids = self._gids(port)
+        is_iwarp = device["node_type"] == "RNIC"
+        by_ip = self._gids(self._addressed_by_ip(port))
+        gids = by_ip if is_iwarp else self._gids(port)
         netdev = next((gid["netdev"] for gid in gids.values() if gid["netdev"]), port["netdev"])
         mtu = sysfs.read_attribute(f"/sys/class/net/{netdev}", "mtu")
         description = {
@@ -75,6 +77,8 @@ class _Surveyor:
             "gids": gids,
             "bond": _bond_beneath(netdev, port["link_layer"]),
         }
+        if is_iwarp or port["link_layer"] == "InfiniBand":
+            description["addresses"] = {ip: str(network.ip_address_of(each["gid"])) for ip, each in by_ip.items()}
         try:
             with contextlib.closing(open_device(name, int(number))) as opened:
                 state = opened.query_port()
@@ -84,6 +88,15 @@ class _Surveyor:
         description["link"] = link_state(description)
         return description
 
+    def _addressed_by_ip(self, port: dict[str, Any]) -> dict[str, Any]:
+        """As if it were RoCE, with a GID for each address of its interface. That is how rdma_cm sees any port."""
+        gids = [
+            {"index": 0, "gid": network.gid_of(address), "type": None, "netdev": assignment.interface}
+            for address, assignment in self._addresses.items()
+            if assignment.interface == port["netdev"]
+        ]
+        return {"gids": gids, "link_layer": "Ethernet"}
+
     def _gids(self, port: dict[str, Any]) -> dict[str, dict[str, Any]]:
         """The address to send from, by IP version."""
         if self._wanted_gids and port["link_layer"] != "InfiniBand":
@@ -92,9 +105,11 @@ class _Surveyor:
         for version in (4, 6):
             gid = sysfs.choose_gid(port, version)
             if gid:
-                subnet = self._subnets.get(network.ip_address_of(gid["gid"]))
+                assignment = self._addresses.get(network.ip_address_of(gid["gid"]))
                 chosen[str(version)] = {key: gid[key] for key in ("gid", "index", "netdev")}
-                chosen[str(version)].update(subnet=subnet, is_tagged=network.is_vlan(gid["netdev"]))
+                chosen[str(version)].update(
+                    subnet=assignment and assignment.subnet, is_tagged=network.is_vlan(gid["netdev"])
+                )
         return chosen
 
     def _is_wanted(self, gid: dict[str, Any]) -> bool:

@@ -29,13 +29,6 @@ from .interface import (
 )
 
 _TRANSPORTS = {"rc": abi.IBV_QPT_RC, "uc": abi.IBV_QPT_UC, "ud": abi.IBV_QPT_UD}
-_MTUS = {
-    256: abi.IBV_MTU_256,
-    512: abi.IBV_MTU_512,
-    1024: abi.IBV_MTU_1024,
-    2048: abi.IBV_MTU_2048,
-    4096: abi.IBV_MTU_4096,
-}
 _OPCODES = {
     "send": abi.IBV_WR_SEND,
     "send_imm": abi.IBV_WR_SEND_WITH_IMM,
@@ -55,7 +48,7 @@ class IbvDevice(Device):
     def __init__(self, name: str, port: int = 1) -> None:
         self._library = library = abi.load()
         self._name, self._port = name, port
-        self._queue_pairs: set[_IbvQueuePair] = set()
+        self._queue_pairs: set[IbvQueuePair] = set()
         self._address_handles: dict[Address, int] = {}
         self._buffers: list[mmap.mmap] = []
         self._context = self._open()
@@ -102,7 +95,7 @@ class IbvDevice(Device):
             raise VerbsError(errno.EINVAL, f"{self._name} allows a queue depth of 1 to {limit}, not {depth}")
         if pkey_index and not 0 < pkey_index < self._port_attributes().pkey_tbl_len:
             raise VerbsError(errno.EINVAL, f"{self._name}/{self._port} has no P_Key at index {pkey_index}")
-        queue_pair = _IbvQueuePair(self, transport, depth, qkey, pkey_index)
+        queue_pair = IbvQueuePair(self, transport, depth, qkey, pkey_index)
         self._queue_pairs.add(queue_pair)
         return queue_pair
 
@@ -147,12 +140,13 @@ class IbvDevice(Device):
         return self._address_handles[address]
 
 
-class _IbvQueuePair(QueuePair):
+class IbvQueuePair(QueuePair):
     """Sends and receives complete on separate queues, because a failed completion does not say which it was."""
 
     def __init__(self, device: IbvDevice, transport: str, depth: int, qkey: int, pkey_index: int) -> None:
         self._device, self._library, self._transport = device, device._library, transport
         self._groups: set[tuple[str, int]] = set()
+        self.reads_in_flight = min(_MAX_READS, device._limits.max_qp_rd_atom, device._limits.max_qp_init_rd_atom)
         self._completions = (abi.ibv_wc * _POLL_BATCH)()
         with ExitStack() as self._cleanup:
             self._channel = created(self._library.ibv_create_comp_channel(device._context), "create an event channel")
@@ -166,18 +160,16 @@ class _IbvQueuePair(QueuePair):
             self._cleanup = self._cleanup.pop_all()
 
     def connect(self, connection: Connection) -> None:
-        if connection.mtu not in _MTUS:
+        if connection.mtu not in abi.MTUS:
             raise VerbsError(errno.EINVAL, f"{connection.mtu} is not a path MTU")
-        limits = self._device._limits
-        reads = min(_MAX_READS, limits.max_qp_rd_atom, limits.max_qp_init_rd_atom)
         attributes = abi.ibv_qp_attr(
-            path_mtu=_MTUS[connection.mtu],
+            path_mtu=abi.MTUS[connection.mtu],
             dest_qp_num=connection.remote_qpn,
             rq_psn=connection.receive_psn,
             sq_psn=connection.send_psn,
             ah_attr=_path(connection.address, self._device._port, self._device._is_roce),
-            max_rd_atomic=reads,
-            max_dest_rd_atomic=reads,
+            max_rd_atomic=self.reads_in_flight,
+            max_dest_rd_atomic=self.reads_in_flight,
             min_rnr_timer=connection.min_rnr_timer,
             timeout=connection.timeout,
             retry_cnt=connection.retry_count,
@@ -194,6 +186,10 @@ class _IbvQueuePair(QueuePair):
     def activate(self) -> None:
         self._move(abi.IBV_QPS_RTR, abi.ibv_qp_attr(), 0, "make a queue pair ready to receive")
         self._move(abi.IBV_QPS_RTS, abi.ibv_qp_attr(), abi.IBV_QP_SQ_PSN, "make a queue pair ready to send")
+
+    def modify(self, attributes: abi.ibv_qp_attr, mask: int, doing: str) -> None:
+        self._require_open()
+        check(self._library.ibv_modify_qp(self._handle, attributes, mask), doing)
 
     def post_send(self, requests: Sequence[SendRequest]) -> None:
         self._require_open()
@@ -271,9 +267,8 @@ class _IbvQueuePair(QueuePair):
         self._move(abi.IBV_QPS_INIT, attributes, mask, "initialise a queue pair")
 
     def _move(self, state: int, attributes: abi.ibv_qp_attr, mask: int, doing: str) -> None:
-        self._require_open()
         attributes.qp_state = state
-        check(self._library.ibv_modify_qp(self._handle, attributes, abi.IBV_QP_STATE | mask), doing)
+        self.modify(attributes, abi.IBV_QP_STATE | mask, doing)
 
     def _describe_send(self, work: abi.ibv_send_wr, request: SendRequest) -> None:
         if request.op not in _OPCODES:

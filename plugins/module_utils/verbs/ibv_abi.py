@@ -31,6 +31,8 @@ IBV_QPF_GRH_REQUIRED = 1
 IBV_LINK_LAYER_ETHERNET = 2
 IBV_ATOMIC_NONE = 0
 IBV_MTU_256, IBV_MTU_512, IBV_MTU_1024, IBV_MTU_2048, IBV_MTU_4096 = range(1, 6)
+#: By bytes.
+MTUS = {256: IBV_MTU_256, 512: IBV_MTU_512, 1024: IBV_MTU_1024, 2048: IBV_MTU_2048, 4096: IBV_MTU_4096}
 IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD = range(2, 5)
 IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS = range(1, 4)
 IBV_SEND_SIGNALED = 1 << 1
@@ -67,22 +69,22 @@ IBV_QP_MAX_DEST_RD_ATOMIC = 1 << 17
 IBV_QP_DEST_QPN = 1 << 20
 
 
-def _each(kind: Any, names: str) -> list[tuple[str, Any]]:
+def each(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
 class ibv_device_attr(Structure):
     _fields_ = (
         ("fw_ver", c_char * 64),
-        *_each(c_uint64, "node_guid sys_image_guid max_mr_size page_size_cap"),
-        *_each(c_uint32, "vendor_id vendor_part_id hw_ver"),
-        *_each(c_int, "max_qp max_qp_wr device_cap_flags max_sge max_sge_rd max_cq max_cqe max_mr max_pd"),
-        *_each(c_int, "max_qp_rd_atom max_ee_rd_atom max_res_rd_atom max_qp_init_rd_atom max_ee_init_rd_atom"),
-        *_each(c_int, "atomic_cap max_ee max_rdd max_mw max_raw_ipv6_qp max_raw_ethy_qp max_mcast_grp"),
-        *_each(c_int, "max_mcast_qp_attach max_total_mcast_qp_attach max_ah max_fmr max_map_per_fmr"),
-        *_each(c_int, "max_srq max_srq_wr max_srq_sge"),
+        *each(c_uint64, "node_guid sys_image_guid max_mr_size page_size_cap"),
+        *each(c_uint32, "vendor_id vendor_part_id hw_ver"),
+        *each(c_int, "max_qp max_qp_wr device_cap_flags max_sge max_sge_rd max_cq max_cqe max_mr max_pd"),
+        *each(c_int, "max_qp_rd_atom max_ee_rd_atom max_res_rd_atom max_qp_init_rd_atom max_ee_init_rd_atom"),
+        *each(c_int, "atomic_cap max_ee max_rdd max_mw max_raw_ipv6_qp max_raw_ethy_qp max_mcast_grp"),
+        *each(c_int, "max_mcast_qp_attach max_total_mcast_qp_attach max_ah max_fmr max_map_per_fmr"),
+        *each(c_int, "max_srq max_srq_wr max_srq_sge"),
         ("max_pkeys", c_uint16),
-        *_each(c_uint8, "local_ca_ack_delay phys_port_cnt"),
+        *each(c_uint8, "local_ca_ack_delay phys_port_cnt"),
     )
 
 
@@ -90,11 +92,11 @@ class ibv_port_attr(Structure):
     """As the exported `ibv_query_port` fills it, which is frozen while the header's version keeps growing."""
 
     _fields_ = (
-        *_each(c_int, "state max_mtu active_mtu gid_tbl_len"),
-        *_each(c_uint32, "port_cap_flags max_msg_sz bad_pkey_cntr qkey_viol_cntr"),
-        *_each(c_uint16, "pkey_tbl_len lid sm_lid"),
-        *_each(c_uint8, "lmc max_vl_num sm_sl subnet_timeout init_type_reply active_width active_speed"),
-        *_each(c_uint8, "phys_state link_layer flags"),
+        *each(c_int, "state max_mtu active_mtu gid_tbl_len"),
+        *each(c_uint32, "port_cap_flags max_msg_sz bad_pkey_cntr qkey_viol_cntr"),
+        *each(c_uint16, "pkey_tbl_len lid sm_lid"),
+        *each(c_uint8, "lmc max_vl_num sm_sl subnet_timeout init_type_reply active_width active_speed"),
+        *each(c_uint8, "phys_state link_layer flags"),
         ("_spare", c_uint8 * 64),
     )
 
@@ -104,38 +106,38 @@ class ibv_gid(Union):
 
 
 class ibv_global_route(Structure):
-    _fields_ = (("dgid", ibv_gid), ("flow_label", c_uint32), *_each(c_uint8, "sgid_index hop_limit traffic_class"))
+    _fields_ = (("dgid", ibv_gid), ("flow_label", c_uint32), *each(c_uint8, "sgid_index hop_limit traffic_class"))
 
 
 class ibv_ah_attr(Structure):
     _fields_ = (
         ("grh", ibv_global_route),
         ("dlid", c_uint16),
-        *_each(c_uint8, "sl src_path_bits static_rate is_global port_num"),
+        *each(c_uint8, "sl src_path_bits static_rate is_global port_num"),
     )
 
 
 class ibv_qp_cap(Structure):
-    _fields_ = _each(c_uint32, "max_send_wr max_recv_wr max_send_sge max_recv_sge max_inline_data")
+    _fields_ = each(c_uint32, "max_send_wr max_recv_wr max_send_sge max_recv_sge max_inline_data")
 
 
 class ibv_qp_init_attr(Structure):
     _fields_ = (
-        *_each(c_void_p, "qp_context send_cq recv_cq srq"),
+        *each(c_void_p, "qp_context send_cq recv_cq srq"),
         ("cap", ibv_qp_cap),
-        *_each(c_int, "qp_type sq_sig_all"),
+        *each(c_int, "qp_type sq_sig_all"),
     )
 
 
 class ibv_qp_attr(Structure):
     _fields_ = (
-        *_each(c_int, "qp_state cur_qp_state path_mtu path_mig_state"),
-        *_each(c_uint32, "qkey rq_psn sq_psn dest_qp_num qp_access_flags"),
+        *each(c_int, "qp_state cur_qp_state path_mtu path_mig_state"),
+        *each(c_uint32, "qkey rq_psn sq_psn dest_qp_num qp_access_flags"),
         ("cap", ibv_qp_cap),
-        *_each(ibv_ah_attr, "ah_attr alt_ah_attr"),
-        *_each(c_uint16, "pkey_index alt_pkey_index"),
-        *_each(c_uint8, "en_sqd_async_notify sq_draining max_rd_atomic max_dest_rd_atomic min_rnr_timer port_num"),
-        *_each(c_uint8, "timeout retry_cnt rnr_retry alt_port_num alt_timeout"),
+        *each(ibv_ah_attr, "ah_attr alt_ah_attr"),
+        *each(c_uint16, "pkey_index alt_pkey_index"),
+        *each(c_uint8, "en_sqd_async_notify sq_draining max_rd_atomic max_dest_rd_atomic min_rnr_timer port_num"),
+        *each(c_uint8, "timeout retry_cnt rnr_retry alt_port_num alt_timeout"),
         ("rate_limit", c_uint32),
     )
 
@@ -149,7 +151,7 @@ class _Rdma(Structure):
 
 
 class _Atomic(Structure):
-    _fields_ = (*_each(c_uint64, "remote_addr compare_add swap"), ("rkey", c_uint32))
+    _fields_ = (*each(c_uint64, "remote_addr compare_add swap"), ("rkey", c_uint32))
 
 
 class _Ud(Structure):
@@ -168,7 +170,7 @@ class ibv_send_wr(Structure):
     _fields_ = (
         *ibv_recv_wr._fields_,
         ("opcode", c_int),
-        *_each(c_uint32, "send_flags imm_data"),
+        *each(c_uint32, "send_flags imm_data"),
         ("wr", _Target),
         ("_xrc_and_windows", c_uint64 * 7),
     )
@@ -177,19 +179,19 @@ class ibv_send_wr(Structure):
 class ibv_wc(Structure):
     _fields_ = (
         ("wr_id", c_uint64),
-        *_each(c_int, "status opcode"),
-        *_each(c_uint32, "vendor_err byte_len imm_data qp_num src_qp wc_flags"),
-        *_each(c_uint16, "pkey_index slid"),
-        *_each(c_uint8, "sl dlid_path_bits"),
+        *each(c_int, "status opcode"),
+        *each(c_uint32, "vendor_err byte_len imm_data qp_num src_qp wc_flags"),
+        *each(c_uint16, "pkey_index slid"),
+        *each(c_uint8, "sl dlid_path_bits"),
     )
 
 
 class ibv_mr(Structure):
-    _fields_ = (*_each(c_void_p, "context pd addr"), ("length", c_size_t), *_each(c_uint32, "handle lkey rkey"))
+    _fields_ = (*each(c_void_p, "context pd addr"), ("length", c_size_t), *each(c_uint32, "handle lkey rkey"))
 
 
 class ibv_qp(Structure):
-    _fields_ = (*_each(c_void_p, "context qp_context pd send_cq recv_cq srq"), *_each(c_uint32, "handle qp_num"))
+    _fields_ = (*each(c_void_p, "context qp_context pd send_cq recv_cq srq"), *each(c_uint32, "handle qp_num"))
 
 
 class ibv_comp_channel(Structure):
@@ -247,14 +249,15 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
 
 
 def load(soname: str = "libibverbs.so.1") -> ctypes.CDLL:
+    return load_library(soname, _FUNCTIONS, "libibverbs1 and ibverbs-providers (Debian) or libibverbs (Red Hat)")
+
+
+def load_library(soname: str, functions: dict[str, tuple[Any, ...]], packages: str) -> ctypes.CDLL:
     try:
         library = ctypes.CDLL(soname, use_errno=True)
     except OSError:
-        raise VerbsError(
-            errno.ENOENT,
-            f"cannot load {soname}: install libibverbs1 and ibverbs-providers (Debian) or libibverbs (Red Hat)",
-        ) from None
-    for name, (returns, *arguments) in _FUNCTIONS.items():
+        raise VerbsError(errno.ENOENT, f"cannot load {soname}: install {packages}") from None
+    for name, (returns, *arguments) in functions.items():
         function = getattr(library, name)
         function.restype, function.argtypes = returns, arguments
     return library

@@ -9,7 +9,7 @@ from __future__ import annotations
 import errno
 import mmap
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Sequence
+from typing import Iterable, NamedTuple, Sequence
 
 #: A UD receive buffer starts with this many bytes of network header, and `Completion.length` includes them.
 GRH_BYTES = 40
@@ -44,6 +44,11 @@ COMPLETION_STATUSES = (
 
 class VerbsError(OSError):
     """The device refused a call, or went away. `errno` is what the kernel would give."""
+
+
+def shows_dead_path(statuses: Iterable[str]) -> bool:
+    """Whether a queue pair's failures say that nothing came back from its peer."""
+    return any(status == "retry_exc_err" or status.startswith("rdma_cm_") for status in statuses)
 
 
 class DeviceInfo(NamedTuple):

@@ -49,14 +49,15 @@ class Framing:
         return 1 if self.extra is None else 24
 
 
-def framing_of(port: SurveyedPort, ip: int, *, is_measured_kind: bool) -> Framing:
+def framing_of(port: SurveyedPort, ip: int, *, is_measured_kind: bool, is_multicast: bool = False) -> Framing:
     """Hardware has been measured only with RC messages that carry their data to the responder, on a plain path."""
     can = port.can
     if can.counts_ip_datagrams:
         return Framing(0, is_verified=True)
     if port.is_infiniband and can.infiniband_packet_bytes is not None:
-        extra = can.infiniband_packet_bytes - FIXED_BYTES[ip] + _GRH_BYTES * port.survey.needs_grh
-        return Framing(extra, is_measured_kind and not port.survey.needs_grh)
+        has_grh = port.survey.needs_grh or is_multicast
+        extra = can.infiniband_packet_bytes - FIXED_BYTES[ip] + _GRH_BYTES * has_grh
+        return Framing(extra, is_measured_kind and not has_grh)
     if not port.is_infiniband and can.ethernet_extra_bytes is not None:
         return Framing(can.ethernet_extra_bytes, is_measured_kind and ip == 4 and not port.is_tagged(ip))
     return Framing(None)

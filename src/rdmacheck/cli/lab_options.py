@@ -9,7 +9,7 @@ from rdmacheck.cli.completion import beginning_with
 from rdmacheck.cli.options import Command
 from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab import api
-from rdmacheck.lab.spec import ACCELERATORS, BACKENDS, EMULATOR_PROFILES, KERNEL_PROFILE, MAX_NODES
+from rdmacheck.lab.spec import ACCELERATORS, BACKENDS, EMULATOR_PROFILES, GUEST_PROFILES, MAX_NODES
 from rdmacheck.lab.topology import MAX_LEAVES, MAX_RAILS, MAX_SPINES
 
 directory_option = click.option(
@@ -43,7 +43,7 @@ def lab_options(command: Command) -> Command:
         ),
         click.option(
             "--profile",
-            type=click.Choice([*EMULATOR_PROFILES, KERNEL_PROFILE], case_sensitive=False),
+            type=click.Choice([*EMULATOR_PROFILES, *GUEST_PROFILES], case_sensitive=False),
             help=f"The device that provisioning gives each node.  [default: {EMULATOR_PROFILES[0]}; on VMs, kernel]",
         ),
         click.option(

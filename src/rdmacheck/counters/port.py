@@ -54,6 +54,11 @@ class Port:
         return None
 
     @property
+    def network_kind(self) -> Hashable:
+        """Ports of different kinds cannot talk to each other."""
+        return self.link_layer
+
+    @property
     def is_active(self) -> bool:
         return is_active(self.state)
 

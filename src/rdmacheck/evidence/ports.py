@@ -22,6 +22,14 @@ class SurveyedPort(Port):
         return self.survey.rail
 
     @property
+    def is_iwarp(self) -> bool:
+        return self.survey.identity.get("node_type") == "RNIC"
+
+    @property
+    def network_kind(self) -> Hashable:
+        return self.link_layer, self.is_iwarp
+
+    @property
     def is_usable(self) -> bool:
         return self.is_active and self.survey.error is None and self.why_no_queue_pairs is None
 
@@ -30,8 +38,8 @@ class SurveyedPort(Port):
         """Why this port cannot run our traffic at all, where that is in its nature."""
         if self.survey.manages_switches:
             return "it manages this host's NVLink switches, and reaches no other host"
-        if self.survey.identity.get("node_type") == "RNIC":
-            return "it is an iWARP port, whose queue pairs connect only through a connection manager"
+        if self.is_iwarp and not self.survey.addresses:
+            return "it is an iWARP port, which connects by IP address, and the run found none on its interface"
         return self.can.why_no_queue_pairs
 
     @property
@@ -53,6 +61,14 @@ class SurveyedPort(Port):
 
     def has_address(self, ip: int) -> bool:
         return str(ip) in self.survey.gids
+
+    def why_no_cm(self, ip: int) -> str | None:
+        """Why rdma_cm cannot serve this port, as far as the survey shows."""
+        if self.emulated:
+            return "rdmacheck's own traffic does not use rdma_cm on an emulated device"
+        if self.is_infiniband and str(ip) not in self.survey.addresses:
+            return f"on InfiniBand, rdma_cm needs an IPv{ip} address on the port's IPoIB interface"
+        return None
 
     @property
     def ip_versions(self) -> list[int]:

@@ -76,6 +76,8 @@ class PortSurvey(Struct, omit_defaults=True):
     lifespan: int | None = None
     #: By IP version.
     gids: dict[str, Gid] = {}
+    #: Likewise, on iWARP and InfiniBand: the IP address by which rdma_cm knows it.
+    addresses: dict[str, str] = {}
     counters: dict[str, Folder] = {}
     #: When they were read, on the node's monotonic clock.
     at: float | None = None

@@ -125,6 +125,9 @@ class Plan(InputModel):
     traffic_class: Integer = Field(0, ge=0, le=255, description="The IP header's DSCP and ECN byte.")
     service_level: Integer = Field(0, ge=0, le=15, description="InfiniBand's SL; on RoCE, the VLAN priority.")
     pkey_index: Integer = Field(0, ge=0, le=65535, description="The partition, as an index in each port's table.")
+    connect: Annotated[Literal["auto", "rdma_cm"], AnyCase] = Field(
+        "auto", description="`auto` uses rdma_cm only where a port needs it: on iWARP, and for InfiniBand multicast."
+    )
     ack_timeout: Integer = Field(18, ge=1, le=24, description="RC waits 4.096 us times 2 to this power for an ACK.")
     retry_count: Integer = Field(6, ge=0, le=6, description="RC resends this often before it gives up.")
     deadline: Number | None = Field(
@@ -135,6 +138,12 @@ class Plan(InputModel):
     def _sample_needs_its_topology(self) -> Self:
         if self.sample is not None and self.topology != "sample":
             raise ValueError(f"'sample' has no effect on the topology {self.topology}; set 'topology: sample'")
+        return self
+
+    @model_validator(mode="after")
+    def _cm_chooses_the_path(self) -> Self:
+        if self.connect == "rdma_cm" and (self.service_level or self.pkey_index):
+            raise ValueError("with 'connect: rdma_cm' the address decides the service level and the P_Key; drop them")
         return self
 
     def require_hosts(self, hosts: Sequence[str]) -> None:

@@ -71,7 +71,9 @@ class Perftest(Scenario[PerftestJob]):
 
 
 def _add(planner: Planner, pair: PortPair, measure: Measure, limit: float) -> None:
-    if ip := planner.ip_version(measure, pair):
+    if pair[0].is_iwarp:
+        planner.miss(measure, pair, "rdmacheck does not run perftest through rdma_cm, which iWARP needs")
+    elif ip := planner.ip_version(measure, pair):
         size, count = _SIZES[measure], planner.plan.floors.iterations
         settings = job_settings(planner.plan, pair, traffic_seconds(size, count, 4096))
         if first_port := planner.plan.floors.tcp_port:

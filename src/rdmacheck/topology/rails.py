@@ -48,7 +48,7 @@ def _joined_by(sign: Callable[[AnyPort], Hashable], parts: list[list[AnyPort]]) 
     for part in parts:
         votes = Counter(vote for vote in map(sign, part) if vote is not None)
         if votes:
-            alike[part[0].link_layer, votes.most_common(1)[0][0]].append(part)
+            alike[part[0].network_kind, votes.most_common(1)[0][0]].append(part)
         else:
             joined.append(part)
     for group in alike.values():
@@ -71,7 +71,7 @@ def _joined_in_order(parts: list[list[AnyPort]], order: dict[AnyPort, int]) -> l
     for part in sorted(parts, key=lambda each: (-len(each), min(map(order.__getitem__, each)))):
         own_hosts = {port.id.host for port in part}
         for rail, hosts in rails:
-            if rail[0].link_layer == part[0].link_layer and hosts.isdisjoint(own_hosts) and _may_join(rail, part):
+            if hosts.isdisjoint(own_hosts) and _may_join(rail, part):
                 rail += part
                 hosts |= own_hosts
                 break
@@ -81,5 +81,7 @@ def _joined_in_order(parts: list[list[AnyPort]], order: dict[AnyPort, int]) -> l
 
 
 def _may_join(rail: list[AnyPort], part: list[AnyPort]) -> bool:
-    """A port that the user put on one rail stays off the others."""
+    """They are of one kind. A port that the user put on one rail stays off the others."""
+    if rail[0].network_kind != part[0].network_kind:
+        return False
     return rail[0].stated_rail is None or part[0].stated_rail is None

@@ -114,8 +114,11 @@ def _repeats(observations: list[Observation], broken: set[PortId]) -> list[Job]:
 def _retest(plan: Plan, suspect: SurveyedPort, partner: SurveyedPort, failed: Job) -> list[Job]:
     """A probe, then the job that failed, with the suspect in the same role."""
     pair = (suspect, partner) if failed.ends[0] == suspect.id else (partner, suspect)
-    fields = {"transport": "rc", "op": "send", "ip": failed.ip, "retest_of": suspect.id, "probe": True}
-    probe = transfer_job(plan, pair, _PROBE_BYTES, _PROBE_COUNT, largest_mtu(pair), **fields)
+    fields = {"transport": "rc", "op": "send", "ip": failed.ip, "retest_of": suspect.id}
+    # Plain UDP tells a blocked RoCE port from a dead path, and iWARP has no such port.
+    probe = transfer_job(
+        plan, pair, _PROBE_BYTES, _PROBE_COUNT, largest_mtu(pair), probe=not suspect.is_iwarp, **fields
+    )
     repeat = msgspec.structs.replace(
         failed, ends=probe.ends, retest_of=suspect.id, rule=probe.rule, quiet_seconds=probe.quiet_seconds
     )

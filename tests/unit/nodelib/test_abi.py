@@ -9,12 +9,16 @@ import pytest
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.netlink import rdma as netlink
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import by_umad as pma_umad
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import mad
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import cm_abi
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import ibv_abi as abi
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import interface as verbs
 
-pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler, libibverbs-dev and libibumad-dev")
+pytestmark = pytest.mark.skipif(
+    not shutil.which("cc"), reason="needs a C compiler and the headers in scripts/packages/test.txt"
+)
 
 HEADERS = ["stddef.h", "infiniband/verbs.h", "infiniband/umad.h", "infiniband/umad_types.h", "rdma/rdma_netlink.h"]
+HEADERS.append("rdma/rdma_cma.h")
 #: The library allocates these, and we declare only their beginning.
 PREFIXES = {"ibv_qp", "ibv_context"}
 #: We allocate these with room to spare.
@@ -65,6 +69,17 @@ def test_verbs_constants():
     claims += [f"IBV_WC_{name.upper()} == {value}" for value, name in enumerate(verbs.COMPLETION_STATUSES)]
     claims.append(f"sizeof(struct ibv_grh) == {verbs.GRH_BYTES}")
 
+    assert complaints(claims) == []
+
+
+def test_rdma_cm_structures_and_constants():
+    structures = {name: value for name, value in vars(cm_abi).items() if name.startswith("rdma_")}
+    claims = [claim for name, kind in structures.items() for claim in layout_claims(kind, name, whole=False)]
+    claims += [f"{name} == {value}" for name, value in vars(cm_abi).items() if name.startswith("RDMA_")]
+    claims += [f"RDMA_CM_EVENT_{name.upper()} == {value}" for value, name in enumerate(cm_abi.EVENTS)]
+    claims.append(f"sizeof(struct rdma_conn_param) == {ctypes.sizeof(cm_abi.rdma_conn_param)}")
+
+    assert "rdma_cm_event" in structures
     assert complaints(claims) == []
 
 

@@ -125,7 +125,7 @@ def test_every_function_of_a_card_that_manages_nvlink_switches_is_marked(surveye
 
 
 def test_the_subnet_of_this_hosts_loopback_is_known():
-    assert network.subnets()[ipaddress.ip_address("127.0.0.1")] == "127.0.0.0/8"
+    assert network.addresses()[ipaddress.ip_address("127.0.0.1")] == ("127.0.0.0/8", "lo")
 
 
 @pytest.mark.parametrize(("own", "peer", "is_global"), [(False, False, 0), (True, False, 1), (False, True, 1)])

@@ -23,7 +23,7 @@ class Tally:
     def __init__(self, job: MulticastJob, end: int, port: SurveyedPort, record: Record) -> None:
         self._job, self._end, self._port = job, end, port
         self._movements = [Movement(port, *readings) for readings in itertools.pairwise(record.readings)]
-        self._framing = framing_of(port, job.ip, is_measured_kind=False)
+        self._framing = framing_of(port, job.ip, is_measured_kind=False, is_multicast=True)
         self.is_exact = self._framing.extra is not None
 
     def complaint(self) -> Conclusion | None:

@@ -20,6 +20,8 @@ class MulticastJob(Job, tag="multicast", kw_only=True):
     match_qpn: bool = False
     #: After the phases, every end sends one message to all.
     roll_call: bool = False
+    #: Join through rdma_cm.
+    through_cm: bool = False
 
     def flow(self, messages: int) -> Flow:
         return predict("ud", "send", self.size, messages, 4096, self.ip).requester

@@ -14,7 +14,6 @@ from rdmacheck.topology.planner import Planner, job_settings, largest_mtu
 from rdmacheck.topology.rails import Rail
 
 _CHECK = "multicast"
-_NO_JOIN = "InfiniBand multicast needs a join through the subnet manager, which rdmacheck does not make"
 _NOT_ROUTED = "nothing was sent between subnets; if the fabric routes multicast, give the group 'routed: true'"
 _DEFAULT_SENDERS = 3
 
@@ -35,13 +34,13 @@ def schedule_group(planner: Planner, group: MulticastGroup) -> None:
 def _able_ports(planner: Planner, group: MulticastGroup, ip: IpVersion, rail: Rail) -> Rail:
     able, unaddressed = [], []
     for port in rail:
-        if port.is_infiniband:
-            planner.skip(_CHECK, [port], _NO_JOIN)
+        if port.is_infiniband and (reason := port.why_no_cm(ip)):
+            planner.skip(_CHECK, [port], f"the group cannot be joined: {reason}")
         elif port.can.why_no_multicast:
             planner.skip(_CHECK, [port], port.can.why_no_multicast)
         elif not planner.supports(_CHECK, [port], "multicast"):
             continue
-        elif ip in port.ip_versions:
+        elif port.is_infiniband or ip in port.ip_versions:
             able.append(port)
         else:
             unaddressed.append(port)
@@ -88,6 +87,12 @@ def _ends_named(patterns: tuple[str, ...], ports: Rail) -> list[int]:
     return [end for end, port in enumerate(ports) if any(hostlist.matches(port.id.host, each) for each in patterns)]
 
 
+def _joins_through_cm(plan: Plan, group: MulticastGroup, ip: IpVersion, ports: Rail) -> bool:
+    """On RoCE v2 the kernel refuses IPv6 groups, and the proposed loopback is about attaching with no join."""
+    is_possible = ip == 4 and group.loopback != "proposed" and not any(port.why_no_cm(ip) for port in ports)
+    return ports[0].is_infiniband or (plan.connect == "rdma_cm" and is_possible)
+
+
 def _job(
     plan: Plan,
     group: MulticastGroup,
@@ -113,5 +118,6 @@ def _job(
         match_qpn=group.loopback == "proposed",
         # With two hosts, both send in the phases.
         roll_call=len(ports) > 2 and not (group.senders or group.members),
+        through_cm=_joins_through_cm(plan, group, ip, ports),
         **job_settings(plan, ports, readings * phase_seconds, readings),
     )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import shows_dead_path
 from rdmacheck.checks.case import Case, Observation, Reach
 from rdmacheck.checks.scenario import Scenario
 from rdmacheck.checks.unfinished import interruption
@@ -64,7 +65,7 @@ def _reach(job: TransferJob, records: list[Record | None], verdict: Verdict) -> 
     requester, responder = records
     if requester and job.transport == "rc":
         made_a_round_trip = requester.completed > 0 and not job.is_loopback
-        moved_nothing = requester.completed == 0 and "retry_exc_err" in requester.errors
+        moved_nothing = requester.completed == 0 and shows_dead_path(requester.errors)
     else:
         made_a_round_trip = False
         moved_nothing = responder is not None and responder.verified == 0 and job.count >= _TELLING_COUNT

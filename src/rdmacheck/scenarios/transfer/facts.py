@@ -16,6 +16,7 @@ from rdmacheck.scenarios.transfer.witnesses import Rule, Transfer
 from rdmacheck.support.text import counted, in_brackets
 
 AGREE_EXACTLY = "prediction, sender and receiver agree exactly"
+STREAM_DELIVERED = "every message arrived intact, but the counters were not checked: iWARP's cannot be predicted."
 
 
 class Sent(Fact, frozen=True):
@@ -117,6 +118,21 @@ class Account(Foldable, frozen=True):
         if self._byte_source == NFTABLES:
             text += " nftables counted the bytes."
         return text
+
+
+class DeliveredOnly(Foldable, frozen=True):
+    """On iWARP: all arrived, and nothing says what the counters should show."""
+
+    folds_problems = True
+
+    def to_json(self) -> dict[str, Any]:
+        return {"counters_checked": False}
+
+    def likeness(self, result: Result) -> Hashable:
+        return None
+
+    def summarise(self, group: list[Result]) -> str:
+        return f"{pairs_covered(group)}: in {counted(len(group), 'workload')} {STREAM_DELIVERED}"
 
 
 def would_catch(error: dict[str, int | None]) -> str:

@@ -32,6 +32,8 @@ class TransferJob(Job, tag="transfer", kw_only=True):
     retry_count: int = 6
     #: Also try ordinary UDP between the ends.
     probe: bool = False
+    #: Connect through rdma_cm.
+    through_cm: bool = False
 
     @property
     def workload(self) -> SettledWorkload:

@@ -10,6 +10,7 @@ from rdmacheck.scenarios.transfer import wording
 from rdmacheck.scenarios.transfer.bounded_rule import judge_within_bounds
 from rdmacheck.scenarios.transfer.exact_rule import judge_exactly
 from rdmacheck.scenarios.transfer.facts import Sensitivity, account_of, smallest_error
+from rdmacheck.scenarios.transfer.stream_rule import judge_stream
 from rdmacheck.scenarios.transfer.witnesses import Transfer
 
 _RULES = {"exact": judge_exactly, "bounded": judge_within_bounds}
@@ -17,12 +18,14 @@ _RULES = {"exact": judge_exactly, "bounded": judge_within_bounds}
 
 def judge(transfer: Transfer, recovered_loss: Verdict) -> Conclusion:
     """The counters can be read, they meet the transfer's rule, and no error counter grew meanwhile."""
+    seconds = Duration(round(transfer.records[0].seconds, 4))
+    if transfer.ports[0].is_iwarp:
+        return judge_stream(transfer).with_facts(seconds)
     conclusion = _without_counters(transfer) or _by_rule(transfer)
     for fact in conclusion.facts:
         if isinstance(fact, Loss) and fact.recovered:
             conclusion = replace(conclusion, verdict=recovered_loss)
-    seconds = round(transfer.records[0].seconds, 4)
-    return replace(conclusion, facts=(account_of(transfer), Loss(0), Duration(seconds), *conclusion.facts))
+    return replace(conclusion, facts=(account_of(transfer), Loss(0), seconds, *conclusion.facts))
 
 
 def _without_counters(transfer: Transfer) -> Conclusion | None:

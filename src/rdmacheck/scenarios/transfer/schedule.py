@@ -35,7 +35,22 @@ def transfer_job(plan: Plan, pair: PortPair, size: int, count: int, mtu: int, **
     # A default timeout's retries fit in the time that every job has.
     fields |= job_settings(plan, pair, traffic_seconds(size, count, mtu) + max(0.0, 2 * retries - 60))
     fields |= {"ack_timeout": plan.ack_timeout, "retry_count": plan.retry_count}
+    if all(port.why_no_cm(fields["ip"]) is None for port in pair):
+        fields["through_cm"] = _wants_cm(plan, pair, fields["transport"])
     return TransferJob(size=size, count=count, mtu=cast(PathMtu, mtu), **fields)
+
+
+def _wants_cm(plan: Plan, pair: PortPair, transport: str) -> bool:
+    """rdma_cm connects RC alone."""
+    return transport == "rc" and (plan.connect == "rdma_cm" or pair[0].is_iwarp)
+
+
+def _can_connect(planner: Planner, pair: PortPair, transport: str, ip: int) -> bool:
+    reasons = {port: port.why_no_cm(ip) for port in pair if _wants_cm(planner.plan, pair, transport)}
+    for port, reason in reasons.items():
+        if reason:
+            planner.miss(_CHECK, [port], reason)
+    return not any(reasons.values())
 
 
 def _named_pair(planner: Planner, workload: PlannedWorkload) -> PortPair | None:
@@ -50,6 +65,9 @@ def _named_pair(planner: Planner, workload: PlannedWorkload) -> PortPair | None:
 def _add(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> None:
     if not all(planner.supports(_CHECK, pair, feature) for feature in _features(workload)):
         return
+    if pair[0].is_iwarp and workload.op.endswith("_imm"):
+        planner.skip(_CHECK, pair, "iWARP has no immediate data")
+        return
     versions, largest = _versions(planner, pair, workload), largest_mtu(pair)
     mtu, size = workload.mtu or largest, workload.message_bytes
     if not versions:
@@ -62,7 +80,8 @@ def _add(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> None:
     else:
         for ip in versions:
             fields = {"transport": workload.transport, "op": workload.op, "ip": ip}
-            planner.add(transfer_job(planner.plan, pair, size, workload.count, mtu, **fields))
+            if _can_connect(planner, pair, workload.transport, ip):
+                planner.add(transfer_job(planner.plan, pair, size, workload.count, mtu, **fields))
 
 
 def _features(workload: PlannedWorkload) -> list[Feature]:

@@ -180,6 +180,16 @@ def _counts(crossings: list[Crossing]) -> str:
     return "; ".join(map(str, crossings))
 
 
+def less_than_the_payload(short: list[Witness]) -> str:
+    counts = "; ".join(f"{each.port} counted {each.seen:,} bytes {_VERBS[each.side]}" for each in short)
+    return f"{counts}, though {short[0].flow.payload:,} bytes of payload arrived intact."
+
+
+def stream_with_errors(transfer: Transfer) -> str:
+    grew = increases(transfer.resend_signs | transfer.other_errors)
+    return f"every message arrived intact, but these grew meanwhile, perhaps with other traffic: {grew}."
+
+
 def impossible(crossings: list[Crossing]) -> str:
     return f"{_counts(crossings)}. Every message arrived intact, and no other traffic can explain those counts."
 
