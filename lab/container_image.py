@@ -17,7 +17,7 @@ from .vm.tools import run_tool
 
 _ENGINES = ("podman", "docker")
 _CONTEXT = Path(__file__).parent
-_RECIPE = ("Containerfile", "inside/container.sh", "inside/sshd_config")
+_RECIPE = ("Containerfile", "inside/container.sh", "inside/sshd_config", "inside/stock.sh")
 _SUITE = "bookworm"
 _LEFT_OUT = ("/usr/share/doc/*", "/usr/share/locale/*", "/usr/share/man/*")
 # podman's own defaults are above what a machine that is itself sandboxed may grant.

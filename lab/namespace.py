@@ -17,6 +17,7 @@ from .spec import MANAGEMENT_INTERFACE, LabSpec, Node
 _HOME = "/run/home"
 _STOCK_PROGRAMS = "/run/stock"
 _PATH = f"{_STOCK_PROGRAMS}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_SSH_FILES = ("ssh_host_ed25519_key", "authorized_keys", "client_key", "known_hosts")
 _SSHD_CONFIG = Path(__file__).with_name("inside") / "sshd_config"
 _STOCK_SCRIPT = _SSHD_CONFIG.with_name("stock.sh")
 
@@ -77,8 +78,8 @@ def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:
         "etc": {**accounts, "hostname": own["hostname"], "hosts": own["hosts"]},
         "files": {
             "/run/ssh/sshd_config": _SSHD_CONFIG.read_text(),
-            "/run/ssh/ssh_host_ed25519_key": own["ssh_host_ed25519_key"],
-            "/run/ssh/authorized_keys": own["authorized_keys"],
+            **{f"/run/ssh/{name}": own[name] for name in _SSH_FILES},
+            f"{_HOME}/.ssh/config": own["ssh_config"],
             f"{_HOME}/.profile": f"PATH={_PATH}\n",
         },
         "prepare": ["/bin/sh", "-c", _STOCK_SCRIPT.read_text(), "stock.sh", _STOCK_PROGRAMS, find_program("python3")],

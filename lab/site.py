@@ -133,6 +133,10 @@ class Site:
             "hosts": "\n".join(hosts) + "\n",
             "ssh_host_ed25519_key": self.host_key(node).read_text(),
             "authorized_keys": Path(f"{self.client_key}.pub").read_text(),
+            # With these it reaches the other nodes, as a job's launcher must.
+            "client_key": self.client_key.read_text(),
+            "known_hosts": (self.runtime / "known_hosts").read_text(),
+            "ssh_config": (Path(__file__).with_name("inside") / "ssh_config").read_text(),
         }
 
     def remove(self, *, keep_directory: bool = False) -> None:

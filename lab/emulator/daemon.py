@@ -9,8 +9,8 @@ import select
 import signal
 import socket
 import time
-from functools import partial
-from typing import Callable
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Callable
 
 from .callers import CAP_NET_ADMIN, Caller
 from .core.device import Device
@@ -23,6 +23,9 @@ from .session import Session
 from .settings import Settings
 from .sysfs import Tree
 from .wire import Wire
+
+if TYPE_CHECKING:
+    from .stock.cm.switchboard import Switchboard
 
 _AT_ONCE = 0.0
 _PACKETS_PER_TURN = 256
@@ -39,6 +42,7 @@ class Daemon:
         self._wire = Wire(settings.netdev, self.netdev.index, not profile.multicast_loopback, receive_buffer)
         self.device = Device(profile, self._wire)
         self.device.driver.configure(settings.options)
+        self.device.agent.connection_manager = lambda packet: self.switchboard.receive(packet)
         self.memory = SharedMemory()
         state = self.netdev.state
         self.device.set_link(state.up, state.carrier, state.mtu)
@@ -175,6 +179,12 @@ class Daemon:
             connection.close()
         else:
             Served(self, connection)
+
+    @cached_property
+    def switchboard(self) -> Switchboard:
+        from .stock.cm.switchboard import Switchboard
+
+        return Switchboard(self)
 
     def _open_netlink(self, connection: socket.socket) -> None:
         self.watch(connection.fileno(), partial(self._read_netlink, connection, Caller(connection)))

@@ -5,6 +5,7 @@ mkdir -p /run/infiniband /run/sshd /run/ssh
 
 if [ -e /run/lab-alive ]; then
     # Started by `rdmacheck lab up`. The lab's supervisor holds this lock until it ends, and then the node ends too.
+    install -D -m 600 /run/ssh/ssh_config /root/.ssh/config
     /usr/sbin/sshd -D -e &
     flock --shared /run/lab-alive true &
 else

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import signal
 import socket
 import struct
 import subprocess
@@ -163,6 +164,9 @@ def _boot(config: dict[str, Any]) -> None:
     _mount_files(config)
     subprocess.run(config["prepare"], check=True)
     _drop_capabilities()
+    # Python ignores these, and every login would inherit that.
+    for number in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(number, signal.SIG_DFL)
     os.execve(config["command"][0], config["command"], {})
 
 

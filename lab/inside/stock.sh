@@ -16,7 +16,7 @@ END
 programs='rdma ibv_* ib_*_bw ib_*_lat rping ucmatose udaddy mckey cmtime rdma_client rdma_server rstream qperf'
 # As in PATH, the last of these wins.
 for installed in /bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin; do
-    cd "$installed" 2>/dev/null || continue
+    if [ "$installed" = "$folder" ] || ! cd "$installed" 2>/dev/null; then continue; fi
     for name in $programs; do
         if [ -x "$name" ]; then
             printf '#!/bin/sh\nexec %s/with-rdma %s "$@"\n' "$folder" "$installed/$name" >"$folder/$name"

@@ -13,6 +13,7 @@ from rdmacheck.lab.container_image import Engine
 from tests.lab.datagrams import GROUP4, GROUP6, assert_arrivals, assert_healthy
 from tests.lab.flows import SOURCE_PORTS, Flows
 from tests.lab.processes import runtime_of, supervisor_of
+from tests.lab.stock_programs import between_nodes, offering
 from tests.lab.support import assert_every_check_passed, play, provision, rdmacheck, start_lab, wait_until
 
 
@@ -69,9 +70,11 @@ def test_faults_work_as_on_any_lab(lab):
     assert_healthy(lab, "node1", "node2")
 
 
-def test_the_role_provisions_erdma_and_removes_it(lab):
+def test_the_role_provisions_erdma_for_stock_programs_too_and_removes_it(lab):
     assert provision(lab, rdmacheck_profile="erdma").changed == {"node1", "node2"}
     assert lab.run("node2", "cat /sys/class/infiniband/erdma0/ports/1/state").stdout == "4: ACTIVE\n"
+    client = f"ssh node2 rping -c -Vv -C 3 -a {lab.node('node1').ports[0].end.addresses[0]}"
+    assert between_nodes(lab, "rping -s -V -C 3", client, offering(7174), ("node1", "node1"))[1].count("ping data") == 3
     assert play(lab, "teardown").changed == {"node1", "node2"}
     assert lab.run("node2", "ls /sys/class/infiniband/").stdout == ""
 

@@ -1,23 +1,24 @@
 """Unmodified programs on emulated nodes. One lab serves them all: each node has two rails, and so two devices."""
 
-import contextlib
 import json
 import re
 import shlex
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from rdmacheck.lab.api import EMULATOR
+from tests.lab.rdma_core_suite import RECORDING, run_suite
+from tests.lab.stock_programs import LISTENING, between_nodes, counters, offering, running
 from tests.lab.support import rdmacheck, wait_until
 from tests.lab.validation import NOTHING, cluster
 
 SOURCES = Path(__file__).with_name("stock")
+PAGE = Path(__file__).parents[2] / "docs/stock-programs.md"
 DAEMON = f"$(python3 {EMULATOR} status | grep -Po '(?<=\"pid\": )\\d+')"
-#: These programs meet on this TCP port before they use the device.
-LISTENING = "until ss -ltn | grep -q :18515; do sleep 0.05; done"
 
 
 @pytest.fixture(scope="module")
@@ -34,31 +35,6 @@ def lab(stock_lab):
     if stock_lab.faults():
         stock_lab.heal()
     assert stock_lab.run("node1", "cat /run/rdmacheck*/emulator.log").stdout == ""
-
-
-@contextlib.contextmanager
-def running(lab, node, command):
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with subprocess.Popen([*lab.ssh_command(node), f"timeout 100 {command}"], text=True, **pipes) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def between_nodes(lab, command):
-    """What the server on node1 and its client on node2 print. Both must succeed."""
-    with running(lab, "node1", command) as server:
-        lab.run("node1", LISTENING)
-        client = lab.run("node2", f"{command} node1").stdout
-        printed = server.communicate(timeout=100)[0]
-        assert server.returncode == 0, printed
-    return printed, client
-
-
-def counters(lab, node, device="rxe0"):
-    lines = lab.run(node, f"ibv_devinfo -d {device} >/dev/null; grep -r . /sys/class/infiniband/{device}/ports/1/hw_*")
-    return {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", lines.stdout)}
 
 
 def findings(lab, case):
@@ -102,7 +78,7 @@ def test_only_a_wrapped_program_is_under_the_filter(lab):
 
 
 def test_the_wrapper_leaves_the_command_its_id_input_environment_signals_and_status(lab):
-    look = shlex.quote("echo $$; env; grep ^Sig[IB] /proc/$$/status; ls /proc/$$/fd; cat; exit 7")
+    look = shlex.quote("echo $$; env; grep ^Sig[IB] /proc/self/status; ls /proc/$$/fd; cat; exit 7")
     script = (
         f"sh -c {look} <<<in; echo $?; echo ---; sh -c 'echo $$; exec \"$@\"' - with-rdma sh -c {look} <<<in; echo $?"
     )
@@ -147,14 +123,14 @@ def test_the_pingpong_examples_deliver_their_data(lab, command):
 
 @pytest.mark.parametrize("tool", ["ib_read_bw", "ib_atomic_bw"])
 def test_perftest_fetches(lab, tool):
-    assert float(between_nodes(lab, f"{tool} -d rxe0 -F -n 20 --output=message_rate")[1]) > 0
+    assert float(between_nodes(lab, f"{tool} -d rxe0 -F -n 20 --output=message_rate")[1].split()[-1]) > 0
 
 
 def test_account_balances_ib_write_bw_to_the_byte(lab, tmp_path):
     tool = "ib_write_bw -d rxe0 -x 1 -F -s 65536 -n 20 -m 4096"
     ssh = shlex.join(lab.ssh_command("node1")[:-1])
     job = f"{ssh} node1 {tool} & {ssh} node1 '{LISTENING}' && {ssh} node2 {tool} node1 && wait $!"
-    target = ["-w", "node[1-2]", "--ssh-config", lab.ssh_config]
+    target = ["-w", "node[1-2]", "--ssh-config", lab.ssh_config, "--include", "rxe0"]
     done = rdmacheck("account", *target, "-o", tmp_path / "job.json", "--", "sh", "-c", job)
     report = json.loads((tmp_path / "job.json").read_text())
     workload = ["--op", "write", "--size", "65536", "--count", "20", "--mtu", "4096"]
@@ -176,6 +152,104 @@ def test_their_packets_meet_the_labs_faults(lab):
     lab.fault("loss", "node1")
     between_nodes(lab, "ib_write_bw -d rxe0 -F -s 65536 -n 20")
     assert counters(lab, "node2")["completer_retry_err"] > before["completer_retry_err"]
+
+
+def test_a_launcher_on_one_node_starts_a_job_on_both(lab):
+    pingpong = "timeout 60 ibv_rc_pingpong -d rxe0 -g 1 -c -e -n 8"
+    launcher = f"ssh node2 {pingpong} & ssh node2 '{LISTENING}' && {pingpong} node2 && wait $!"
+    assert lab.run("node1", launcher).stdout.count("8 iters in") == 2
+
+
+# rdma_cm
+
+
+def address(lab, node, rail=0, version=4):
+    return lab.node(node).ports[rail].end.addresses[version == 6]
+
+
+@pytest.mark.parametrize(("rail", "version", "listen_on"), [(1, 4, "0.0.0.0"), (0, 6, "::")])
+def test_rping_connects_on_the_rail_of_its_address_and_verifies_its_data(lab, rail, version, listen_on):
+    before = counters(lab, "node2", f"rxe{rail}")["rdma_recvs"]
+    server, client = f"rping -s -V -C 5 -a {listen_on}", f"rping -c -Vv -C 5 -a {address(lab, 'node1', rail, version)}"
+    assert between_nodes(lab, server, client, offering(7174))[1].count("ping data: rdma-ping-") == 5
+    assert counters(lab, "node2", f"rxe{rail}")["rdma_recvs"] >= before + 10
+
+
+@pytest.mark.parametrize(
+    ("server", "client", "port", "success"),
+    [
+        ("ib_write_bw -d rxe0 -F -R -n 5", "ib_write_bw -d rxe0 -F -R -n 5 {}", 18515, "BW average"),
+        ("rdma_server", "rdma_client -s {}", 7471, "rdma_client: end 0"),
+        ("ucmatose -c 3 -C 2 -m", "ucmatose -c 3 -C 2 -m -s {}", 7471, "return status 0"),
+        ("udaddy -C 2", "udaddy -C 2 -s {}", 7174, "return status 0"),
+    ],
+    ids=["perftest", "without an event channel", "moving to another channel", "UD"],
+)
+def test_other_programs_connect_through_rdma_cm(lab, server, client, port, success):
+    assert success in between_nodes(lab, server, client.format(address(lab, "node1")), offering(port))[1]
+
+
+def test_a_group_is_joined_through_rdma_cm(lab):
+    member, sender = (f"mckey -m 239.1.2.3 -C 3 -b {address(lab, node)}" for node in ("node1", "node2"))
+    heard, _ = between_nodes(lab, member, f"{sender} -s", "until ip maddr | grep -q 239.1.2.3; do sleep 0.05; done")
+    assert "return status 0" in heard
+
+
+def test_a_port_that_nobody_listens_on_rejects_and_one_that_is_taken_cannot_be_bound(lab):
+    refused = lab.run("node2", f"rping -c -a {address(lab, 'node1')}", check=False)
+    assert "RDMA_CM_EVENT_REJECTED, error 8" in refused.stderr
+    with running(lab, "node1", "sh -c 'echo $$; exec rping -s -p 7175'") as server:
+        first = server.stdout.readline()
+        lab.run("node1", offering(7175))
+        second = lab.run("node1", f"rping -s -p 7175 -a {address(lab, 'node1')}; kill {first}")
+    assert "Address already in use" in second.stderr
+
+
+def test_a_lost_request_is_repeated_and_a_killed_client_is_disconnected(lab):
+    before = counters(lab, "node2")["sent_pkts"]
+    lab.fault("blocked-port", "node1")
+    with running(lab, "node1", "rping -s -p 7176") as server:
+        lab.run("node1", offering(7176))
+        endless = f"stdbuf -oL rping -c -v -p 7176 -a {address(lab, 'node1')}"
+        with running(lab, "node2", f"sh -c 'echo $$; exec {endless}'") as client:
+            victim = client.stdout.readline()
+            wait_until(lambda: counters(lab, "node2")["sent_pkts"] > before, "the first request")
+            lab.heal()
+            assert client.stdout.readline().startswith("ping data")
+            lab.run("node2", f"kill -KILL {victim}")
+        assert "DISCONNECT EVENT" in server.communicate(timeout=100)[0]
+
+
+def test_a_signal_ends_a_wait_for_an_event(lab):
+    script = """if True:
+        import ctypes, errno, signal
+        cm = ctypes.CDLL("librdmacm.so.1", use_errno=True)
+        cm.rdma_create_event_channel.restype = ctypes.c_void_p
+        channel, event = ctypes.c_void_p(cm.rdma_create_event_channel()), ctypes.c_void_p()
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+        print(cm.rdma_get_cm_event(channel, ctypes.byref(event)), errno.errorcode[ctypes.get_errno()])
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    assert lab.run("node1", "timeout 60 with-rdma python3 -", input=script).stdout == "-1 EINTR\n"
+
+
+# rdma-core's own tests
+
+
+def test_none_of_rdma_cores_tests_fails_and_the_manual_counts_them(lab):
+    # The tests of rdma_cm look for the interface where a PCI card has it. On rxe they skip.
+    lab.run("node2", "mkdir -p /sys/class/infiniband/rxe0/device/net/data0")
+    try:
+        emulated = run_suite(lab, "node2", "with-rdma")
+    finally:
+        lab.run("node2", "rm -r /sys/class/infiniband/rxe0/device")
+    real = json.loads(RECORDING.read_text())["outcomes"]
+    assert emulated.keys() == real.keys()
+    assert {name: outcome for name, outcome in emulated.items() if outcome.startswith("fail")} == {}
+    counts = Counter((real[name][:4], emulated[name][:4]) for name in real)
+    rows = re.findall(r"^\| (pass|skip) \| (pass|skip) \| (\d+) \|", PAGE.read_text(), re.MULTILINE)
+    assert counts == sum((Counter({(on_rxe, here): int(number)}) for on_rxe, here, number in rows), Counter())
 
 
 # A user's own program

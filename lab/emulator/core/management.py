@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from . import opcodes
 from .faults import PMA_SKEW
@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 QPN = 1
 _QKEY = 0x80010000
-_MAD_BYTES, _HEADER_BYTES, _DATA_OFFSET = 256, 24, 64
-_PERFORMANCE_CLASS = 4
+MAD_BYTES = 256
+_HEADER_BYTES, _DATA_OFFSET = 24, 64
+_PERFORMANCE_CLASS, CONNECTION_CLASS = 4, 7
 _SUBNET_CLASSES = (0x01, 0x81)
 _GET, _SET, _GET_RESPONSE = 0x01, 0x02, 0x81
 _UNSUPPORTED_ATTRIBUTE = 0x0C
@@ -51,6 +52,8 @@ class ManagementAgent:
         self._device = device
         self._psn = 0
         self._failed = False
+        #: Takes the messages of connection management.
+        self.connection_manager: Callable[[Packet], None] | None = None
 
     def fail(self) -> None:
         self._failed = True
@@ -72,17 +75,22 @@ class ManagementAgent:
         return is_datagram and packet.pkey & 0x7FFF == 0x7FFF and packet.qkey_and_source_qpn[0] == _QKEY
 
     def receive(self, packet: Packet) -> None:
-        if self._failed or len(packet.payload) > _MAD_BYTES:
+        if self._failed or len(packet.payload) > MAD_BYTES:
             return
+        self._device.counters.values["rdma_recvs"] += 1
+        mad = packet.payload.ljust(MAD_BYTES, b"\0")
+        if reply := self._reply(mad):
+            self.send(packet.destination, packet.source, reply, packet.traffic_class, packet.qkey_and_source_qpn[1])
+        elif mad[1] == CONNECTION_CLASS and self.connection_manager:
+            self.connection_manager(packet)
+
+    def send(self, source: bytes, destination: bytes, mad: bytes, traffic_class: int, qpn: int = QPN) -> None:
         device = self._device
-        device.counters.values["rdma_recvs"] += 1
-        reply = self._reply(packet.payload.ljust(_MAD_BYTES, b"\0"))
-        if reply is None or packet.destination not in device.addresses:
+        if self._failed or source not in device.addresses:
             return
-        qpn, port = packet.qkey_and_source_qpn[1], datagram_source_port(QPN)
-        route = Route(packet.destination, packet.source, qpn, port, packet.traffic_class, hop_limit=255)
+        route = Route(source, destination, qpn, datagram_source_port(QPN), traffic_class, hop_limit=255)
         # rxe asks for an acknowledgement on QP 1, although none can come.
-        datagram = route.encode(opcodes.UD_SEND, self._psn | ACK_REQUEST, DETH.pack(_QKEY, QPN) + reply)
+        datagram = route.encode(opcodes.UD_SEND, self._psn | ACK_REQUEST, DETH.pack(_QKEY, QPN) + mad)
         self._psn = (self._psn + 1) & PSN_MASK
         device.counters.values["send_requests"] += 1
         if device.transmit(route, [datagram]):
@@ -97,9 +105,9 @@ class ManagementAgent:
             data = self._attribute(request) if method == _GET else None
             if data is not None:
                 header = _response_header(request, 0) if profile.pma_reply_header else b""
-                return (header.ljust(_DATA_OFFSET, b"\0") + data).ljust(_MAD_BYTES, b"\0")
+                return (header.ljust(_DATA_OFFSET, b"\0") + data).ljust(MAD_BYTES, b"\0")
             if method != _GET and not profile.pma_reply_header:
-                return bytes(_MAD_BYTES)
+                return bytes(MAD_BYTES)
         if method in (_GET, _SET):
             return _response_header(request, _UNSUPPORTED_ATTRIBUTE) + request[_HEADER_BYTES:]
         return None

@@ -10,7 +10,7 @@ SENDS = (work.OP_SEND, work.OP_SEND_IMM)
 
 _PACKETS_PER_ACK = 66
 _WITH_IMMEDIATE = (work.OP_SEND_IMM, work.OP_WRITE_IMM)
-_ALLOWED = {opcodes.RC: range(7), opcodes.UC: range(work.OP_READ), opcodes.UD: SENDS}
+_ALLOWED = {opcodes.RC: (*range(7), work.OP_ATOMIC_WRITE), opcodes.UC: range(work.OP_READ), opcodes.UD: SENDS}
 
 
 class Message:
@@ -77,13 +77,16 @@ class Segmenter:
             offset = end
         return packets
 
-    def fetch(self, route: Route, message: Message, psn: int) -> bytes:
+    def fetch(self, route: Route, message: Message, buffer: work.Buffer, psn: int) -> bytes:
         """The request for the answers from `psn` on."""
         request = message.request
         address, key = request.remote_address, request.rkey
         if request.op == work.OP_READ:
             done = (psn - message.first_psn) * self._mtu
             code, body = opcodes.READ_REQUEST, RETH.pack((address + done) % 2**64, key, request.length - done)
+        elif request.op == work.OP_ATOMIC_WRITE:
+            value = buffer[request.offset : request.offset + 8]
+            code, body = opcodes.ATOMIC_WRITE_ONLY, RETH.pack(address, key, 8) + value
         elif request.op == work.OP_FETCH_ADD:
             code, body = opcodes.FETCH_ADD, ATOMIC_ETH.pack(address, key, request.compare_add, 0)
         else:

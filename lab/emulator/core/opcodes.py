@@ -5,8 +5,8 @@ from __future__ import annotations
 RC, UC, UD, CONGESTION = 0x00, 0x20, 0x60, 0x80
 TRANSPORTS = {"rc": RC, "uc": UC, "ud": UD}
 
-# What a packet asks for or answers. The first five are requests.
-SEND, WRITE, READ, ATOMIC, UNSUPPORTED, READ_RESPONSE, ACK, ATOMIC_ACK, NOTIFICATION = range(9)
+# What a packet asks for or answers. The first six are requests.
+SEND, WRITE, READ, ATOMIC, ATOMIC_WRITE, UNSUPPORTED, READ_RESPONSE, ACK, ATOMIC_ACK, NOTIFICATION = range(10)
 
 SEND_FIRST, WRITE_FIRST = 0x00, 0x06
 # The packets of a SEND or WRITE, as steps from its first opcode. One more step adds an immediate to LAST or ONLY.
@@ -14,7 +14,7 @@ MIDDLE, LAST, ONLY = 1, 2, 4
 READ_REQUEST = 0x0C
 READ_FIRST, READ_MIDDLE, READ_LAST, READ_ONLY = 0x0D, 0x0E, 0x0F, 0x10
 ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE = 0x11, 0x12
-COMPARE_SWAP, FETCH_ADD = 0x13, 0x14
+COMPARE_SWAP, FETCH_ADD, ATOMIC_WRITE_ONLY = 0x13, 0x14, 0x1D
 UD_SEND = UD + SEND_FIRST + ONLY
 CNP = 0x81
 CNP_RESERVED_BYTES = 16
@@ -70,11 +70,11 @@ OPCODES = {
         Opcode(ATOMIC_ACKNOWLEDGE, ATOMIC_ACK, 12),
         Opcode(COMPARE_SWAP, ATOMIC, 28),
         Opcode(FETCH_ADD, ATOMIC, 28),
-        # SEND with invalidate, FLUSH and ATOMIC WRITE are counted as rxe counts them, and then refused.
+        Opcode(ATOMIC_WRITE_ONLY, ATOMIC_WRITE, 16),
+        # SEND with invalidate and FLUSH are counted as rxe counts them, and then refused.
         Opcode(0x16, UNSUPPORTED, 4, first=False),
         Opcode(0x17, UNSUPPORTED, 4),
         Opcode(0x1C, UNSUPPORTED, 20),
-        Opcode(0x1D, UNSUPPORTED, 16),
         Opcode(UD_SEND, SEND, 8),
         Opcode(UD_SEND + 1, SEND, 8, immediate=True),
         Opcode(CNP, NOTIFICATION, CNP_RESERVED_BYTES),

@@ -114,7 +114,7 @@ class Requester:
                 break
             end = message.end_psn
             if message.is_fetch:
-                packets.append(self._segmenter.fetch(route, message, self._next_psn))
+                packets.append(self._segmenter.fetch(route, message, message.buffer, self._next_psn))
             else:
                 window_end = self._unacknowledged + _WINDOW if self._reliable else end
                 end = min(end, window_end, self._next_psn + room - len(packets))
@@ -202,7 +202,10 @@ class Requester:
     def _take_fetched(self, message: Message, packet: Packet, syndrome: int) -> None:
         request = message.request
         done = (self._unacknowledged - message.first_psn) * self._mtu
-        if packet.opcode.kind == opcodes.READ_RESPONSE:
+        if request.op == work.OP_ATOMIC_WRITE:
+            data = b""
+            expected = packet.opcode.kind == opcodes.READ_RESPONSE and not packet.payload
+        elif packet.opcode.kind == opcodes.READ_RESPONSE:
             data = packet.payload
             expected = request.op == work.OP_READ and len(data) == min(self._mtu, request.length - done)
         else:

@@ -133,6 +133,9 @@ class Responder:
 
     def _answer_again(self, packet: Packet) -> None:
         kind = packet.opcode.kind
+        if kind == opcodes.ATOMIC_WRITE:
+            self._answer_atomic_write(packet.psn)
+            return
         if kind not in (opcodes.READ, opcodes.ATOMIC):
             self._answer(opcodes.ACK_UNLIMITED, self._last_acknowledged)
             return
@@ -223,6 +226,8 @@ class Responder:
         elif packet.opcode.kind == opcodes.ATOMIC and self._device.profile.atomics:
             fetch = self._do_atomic(packet)
             self._counts["atomics_served"] += 1
+        elif packet.opcode.kind == opcodes.ATOMIC_WRITE and self._device.profile.atomics:
+            fetch = self._do_atomic_write(packet)
         else:
             raise _Refused(opcodes.NAK_INVALID_REQUEST)
         self._fetches.append(fetch)
@@ -244,6 +249,19 @@ class Responder:
         elif original == compare:
             span.buffer[word] = work.NATIVE_U64.pack(operand)
         return _Fetch(packet.psn, 1, address, key, 8, original)
+
+    def _do_atomic_write(self, packet: Packet) -> _Fetch:
+        address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
+        if address % 8 or not length == len(packet.payload) == 8:
+            raise _Refused(opcodes.NAK_INVALID_REQUEST)
+        span = self._remote_span(address, key, length, work.REMOTE_WRITE)
+        span.buffer[span.start : span.end] = packet.payload
+        self._answer_atomic_write(packet.psn)
+        return _Fetch(packet.psn, 1, address, key, length)
+
+    def _answer_atomic_write(self, psn: int) -> None:
+        """It is answered as a READ of nothing."""
+        self._start_reply(_Span(bytearray(), 0, 0), psn, opens=True)
 
     def _next_receive(self) -> ReceiveRequest:
         if not self._qp.receives:

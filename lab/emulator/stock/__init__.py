@@ -5,5 +5,5 @@
 `wrapper` puts a program under a seccomp filter and leaves a `broker` beside it, which lives as long as the program
 and its children do. The broker knows processes: their memory, descriptors and signals. It hands the rest to the
 `service` in a daemon, whose `uverbs` knows the commands and the rings that rdma-core's rxe provider expects.
-A daemon imports none of this until the first program comes.
+rdma_cm is in `cm`. A daemon imports none of this until the first program comes.
 """

@@ -19,6 +19,15 @@ COMMAND = 2
 #: The NUMBER that this descriptor got.
 INSTALLED = 3
 
+#: The reply carries a socket, on which the messages of connection management come.
+OPEN_CM = 4
+#: The reply is the port's addresses and MTU, as JSON.
+DESCRIBE = 5
+#: Start and stop taking the requests for a service.
+OFFER, WITHDRAW = 6, 7
+#: Send a message from QP 1.
+POST = 8
+
 STATUS = NUMBER = struct.Struct("=i")
 STORE = struct.Struct("=QI")  # address, length
 LARGEST_REQUEST = 1 << 12

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ..callers import Caller
 from ..errors import error
 from . import line, linux
+from .cm.switchboard import Subscriber
 from .uverbs.context import Context
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class Served:
         self._daemon = daemon
         self._connection = connection
         self._caller = Caller(connection)
-        self._file: Context | None = None
+        self._file: Context | Subscriber | None = None
         daemon.watch(connection.fileno(), self._read)
 
     def _read(self) -> None:
@@ -58,9 +59,12 @@ class Served:
     def _serve(self, kind: int, body: bytes, descriptors: list[int]) -> tuple[bytes, list[int]]:
         if self._file is not None:
             return self._file.serve(kind, body, descriptors)
-        if kind != line.OPEN_VERBS or not linux.is_supported():
+        if kind == line.OPEN_VERBS and linux.is_supported():
+            self._file = Context(self._daemon, self._caller, self._hang_up)
+        elif kind == line.OPEN_CM:
+            self._file = Subscriber(self._daemon.switchboard)
+        else:
             raise error(errno.EINVAL)
-        self._file = Context(self._daemon, self._caller, self._hang_up)
         return b"", [self._file.open()]
 
     def _hang_up(self) -> None:

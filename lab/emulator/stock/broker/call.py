@@ -17,6 +17,8 @@ _NOTICE = struct.Struct("=QI4xi12x6Q")  # id, thread, call number, arguments
 _ANSWER = struct.Struct("=QqiI")  # id, result, negated errno, flags
 _NEW_DESCRIPTOR = struct.Struct("=QIIII")  # id, whether the number is set, ours, theirs, its flags
 _CONTINUE = 1
+#: On its way to the handler, the kernel turns this into EINTR or a second try.
+_RESTART_OR_INTERRUPT = 512
 
 
 class Call:
@@ -51,6 +53,19 @@ class Call:
 
     def fail(self, code: int) -> None:
         self._answer(0, -code, 0)
+
+    def yield_to_signal(self) -> bool:
+        """End a wait, as the kernel would, if a signal is there for the thread. Return whether the call is over."""
+        try:
+            status = self.facts("status")
+            # The kernel wakes a process's first thread for a signal to the whole of it.
+            shared = int(status["ShdPnd"], 16) if status["Pid"] == status["Tgid"] else 0
+            is_over = bool((int(status["SigPnd"], 16) | shared) & ~int(status["SigBlk"], 16))
+        except OSError:
+            is_over = True
+        if is_over:
+            self.fail(_RESTART_OR_INTERRUPT)
+        return is_over
 
     def leave_to_kernel(self) -> None:
         self._answer(0, 0, _CONTINUE)
@@ -107,6 +122,9 @@ class Call:
 
     def inode(self, descriptor: int) -> tuple[int, int]:
         return inode_of(f"/proc/{self.thread}/fd/{descriptor}")
+
+    def blocks(self) -> bool:
+        return not int(self.facts(f"fdinfo/{self.descriptor}")["flags"], 8) & os.O_NONBLOCK
 
     def borrow(self) -> int:
         """Our own descriptor of the file that the call is about."""

@@ -13,6 +13,7 @@ from .. import line
 
 _ANSWER_SECONDS = 60
 _MAJOR, _FIRST_MINOR = 231, 192
+CM_NAME, CM_CHARACTER_DEVICE = "rdma_cm", os.makedev(10, 121)
 
 
 class Published(NamedTuple):

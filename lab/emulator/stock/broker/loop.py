@@ -10,7 +10,7 @@ import socket
 import stat
 import struct
 from functools import partial
-from typing import Callable
+from typing import TYPE_CHECKING, Callable
 
 from ...errors import error
 from ...places import DEVICE_FILES
@@ -21,6 +21,9 @@ from . import devices, netlink_file
 from .call import Call, inode_of
 from .file import File
 from .verbs_file import VerbsFile
+
+if TYPE_CHECKING:
+    from ..cm.manager import Manager
 
 _LONGEST_PATH = 128
 _MOST_PIECES = 1024
@@ -39,6 +42,7 @@ class Broker:
         self._handlers: dict[int, Callable[[], None]] = {}
         self._files: dict[tuple[int, int], File] = {}
         self._netlink = netlink_file.NetlinkFile()
+        self._cm: Manager | None = None
         self._calls: dict[int, Callable[[Call, File], None]] = {
             linux.WRITE: self._write,
             linux.SENDTO: self._send_to,
@@ -52,7 +56,8 @@ class Broker:
     def serve(self) -> None:
         """Until the last process under the filter has ended."""
         while True:
-            ready = dict(self._poller.poll())
+            wait = self._cm.work() if self._cm else None
+            ready = dict(self._poller.poll(None if wait is None else wait * 1000))
             # A file that has been closed goes before the call that follows its closing.
             for descriptor in ready:
                 if descriptor in self._handlers:
@@ -60,7 +65,9 @@ class Broker:
             if ready.get(self._listener, 0) & select.POLLIN:
                 self._take_call()
             elif self._listener in ready:
-                return
+                break
+        if self._cm:
+            self._cm.close()
 
     def watch(self, descriptor: int, handler: Callable[[], None]) -> None:
         self._handlers[descriptor] = handler
@@ -70,9 +77,9 @@ class Broker:
         del self._handlers[descriptor]
         self._poller.unregister(descriptor)
 
-    def file_of(self, call: Call, descriptor: int) -> File | None:
+    def _file_of(self, call: Call) -> File | None:
         try:
-            return self._files.get(call.inode(descriptor))
+            return self._files.get(call.inode(call.descriptor))
         except OSError:
             return None
 
@@ -86,7 +93,7 @@ class Broker:
                 self._open(call)
             elif call.number == linux.SOCKET:
                 self._make_socket(call)
-            elif file := self.file_of(call, call.descriptor):
+            elif file := self._file_of(call):
                 self._calls[call.number](call, file)
             else:
                 call.leave_to_kernel()
@@ -107,6 +114,9 @@ class Broker:
         if path == BROKER_PROBE:
             raise error(errno.EALREADY)
         known = devices.published() if path.startswith(DEVICE_FILES.encode()) else []
+        if known and os.fsdecode(path) == os.path.join(DEVICE_FILES, devices.CM_NAME):
+            self._open_cm(call)
+            return
         for device in known:
             if os.fsdecode(path) == device.verbs_path:
                 file = VerbsFile(device)
@@ -114,6 +124,14 @@ class Broker:
                 self._hand_out(call, file, file.open())
                 return
         call.leave_to_kernel()
+
+    def _open_cm(self, call: Call) -> None:
+        # Imported late, because a zipapp is compiled on each run and most programs do without it.
+        from ..cm.manager import Manager
+
+        self._cm = self._cm or Manager(self)
+        file = self._cm.open()
+        self._hand_out(call, file, file.channel.theirs)
 
     def _close_line(self, sock: socket.socket) -> None:
         """A daemon says nothing unasked, so it has hung up."""

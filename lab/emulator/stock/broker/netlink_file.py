@@ -22,6 +22,7 @@ _GET, _GET_CHARACTER_DEVICE = 5 << 10 | 1, 5 << 10 | 15
 _DEVICE_INDEX, _TYPE, _NAME, _ABI, _NUMBER, _DRIVER = 1, 69, 70, 71, 72, 73
 #: These make libibverbs choose its rxe provider, whatever the device is called.
 _RXE_DRIVER, _RXE_ABI = 14, 2
+_CM_ABI = 4
 _DATAGRAM_BYTES = 1 << 15
 
 
@@ -55,6 +56,8 @@ def _find_character_device(request: Message, kind: bytes, device: Published | No
         driver = attribute(_DRIVER, struct.pack("=I", _RXE_DRIVER))
         name = os.path.basename(device.verbs_path)
         return _character_device(request, name, _RXE_ABI, device.character_device, driver)
+    if kind == b"rdma_cm":
+        return _character_device(request, devices.CM_NAME, _CM_ABI, devices.CM_CHARACTER_DEVICE)
     return _failure(request, errno.ENOENT)
 
 

@@ -18,6 +18,7 @@ COMPLETIONS = 32767
 PIECES, SHARED_PIECES = 32, 27
 INLINE_BYTES = 512
 FETCHES = 128
+ACK_DELAY = 15
 #: Port events, a system GUID, RNR NAKs and resizing a shared receive queue.
 CAPABILITIES = 0x3C00
 
@@ -50,7 +51,7 @@ def describe_device(daemon: Daemon) -> bytes:
         max_total_mcast_qp_attach=groups * _GROUP_MEMBERS,
         max_srq_sge=SHARED_PIECES,
         max_pkeys=64,
-        ack_delay=15,
+        ack_delay=ACK_DELAY,
         ports=1,
     )
 

@@ -32,6 +32,7 @@ _DONE = {
     work.OP_READ: 2,
     work.OP_COMPARE_SWAP: 3,
     work.OP_FETCH_ADD: 4,
+    work.OP_ATOMIC_WRITE: 9,
 }
 _RECEIVED, _WRITTEN_TO = 128, 129
 _HAS_GRH, _HAS_IMMEDIATE = 1, 2
@@ -79,7 +80,7 @@ class QueuePair(Object, Domain):
             raise error(errno.EINVAL)
         arena = self._context.arena
         room = max(request.send_pieces * abi.PIECE.size, request.inline)
-        self._sends = Ring(arena, request.sends, abi.SEND_SIZES.size + room)
+        self._sends = Ring(arena, request.sends, abi.SEND_SIZES.size + max(room, work.NATIVE_U64.size))
         self._receives = self._shared or ReceiveQueue(arena, self._protection, depth, pieces, self._events)
         self.capacities = {
             "sends": self._sends.capacity,
@@ -206,6 +207,8 @@ class QueuePair(Object, Domain):
     def _memory(self, entry: bytes, op: int, flags: int) -> Buffer | None:
         inline_bytes, count = abi.SEND_SIZES.unpack_from(entry)
         rest = entry[abi.SEND_SIZES.size :]
+        if op == work.OP_ATOMIC_WRITE:
+            return bytearray(rest[:8])
         is_fetch = op == work.OP_READ or op in work.ATOMICS
         if not flags & _INLINE:
             return self._protection.gather(rest, count, work.LOCAL_WRITE if is_fetch else 0)
@@ -217,7 +220,7 @@ class QueuePair(Object, Domain):
             handle = self._context.objects.find(number, AddressHandle)
             address = handle.address if handle and self._protection in handle.uses else _NOWHERE
             return {"qpn": qpn, "qkey": qkey, **address._asdict()}
-        if op in work.ATOMICS:
+        if op in (work.OP_COMPARE_SWAP, work.OP_FETCH_ADD):
             return dict(zip(("remote_address", "compare_add", "swap", "rkey"), abi.SEND_ATOMIC.unpack_from(entry)))
         return dict(zip(("remote_address", "rkey"), abi.SEND_RDMA.unpack_from(entry)))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from typing import Any
+from typing import Any, Iterable
 
 from ...errors import error
 from . import limits
@@ -46,6 +46,10 @@ _CHANGES: dict[tuple[int, int], tuple[dict[str, str], dict[str, str]]] = {
     **{(state, RESET): ({}, {}) for state in (RESET, INIT, RECEIVING, SENDING, DRAINED, ERROR)},
     **{(state, ERROR): ({}, {}) for state in (INIT, RECEIVING, SENDING, DRAINED, ERROR)},
 }
+
+
+def mask_of(fields: Iterable[str]) -> int:
+    return sum(1 << _FIELDS.index(name) for name in fields)
 
 
 def changes(request: Any, transport: str, state: int) -> dict[str, Any]:
