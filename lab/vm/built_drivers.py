@@ -1,4 +1,4 @@
-"""Build a driver that Debian's kernels leave out, from the kernel's own source package, and cache it.
+"""Build the drivers that Debian's kernels leave out, from the kernel's own source package, and cache them.
 
 Headers demand the compiler that built their kernel, which the host may not have. So the build runs in a tree of its
 own, unpacked from the archive, and needs no root.
@@ -17,6 +17,8 @@ from rdmacheck.errors import RdmacheckError
 from . import archive
 from .archive import Build
 from .cache import cached
+from .initramfs import FILE, Entry
+from .kernel import Kernel
 from .tools import run_tool
 
 #: What the kernel's makefiles run, beside the compiler.
@@ -34,22 +36,38 @@ class Driver:
 
 
 SIW = Driver("siw", "drivers/infiniband/sw/siw", "CONFIG_RDMA_SIW")
+ERDMA = Driver("erdma", "drivers/infiniband/hw/erdma", "CONFIG_INFINIBAND_ERDMA")
+_DRIVERS = (SIW, ERDMA)
 
 
-def built_driver(driver: Driver, build: Build, mirror: str, progress: Callable[[str], None]) -> Path:
-    """The module's file."""
+def driver_files(driver: Driver, kernel: Kernel, mirror: str, progress: Callable[[str], None]) -> dict[str, Entry]:
+    """What to lay over a guest's root for `modprobe` to find the driver. A developer's own kernel brings its own."""
+    if kernel.build is None:
+        return {}
+    module = _built_drivers(kernel.build, mirror, progress) / f"{driver.name}.ko"
+    path = f"usr/local/lib/{module.name}"
+    needs = run_tool("modinfo", "--field=depends", module).strip().replace(",", " ")
+    # A rule spares the guest a run of depmod, which is slow under software emulation.
+    rule = f"install {driver.name} modprobe -a {needs} && insmod /{path} $CMDLINE_OPTS\n"
+    return {path: (FILE, module.read_bytes()), f"etc/modprobe.d/{driver.name}.conf": (FILE, rule.encode())}
+
+
+def _built_drivers(build: Build, mirror: str, progress: Callable[[str], None]) -> Path:
+    """All are built at once, because fetching and unpacking take far longer than compiling."""
+    names = [driver.name for driver in _DRIVERS]
 
     def fill(folder: Path) -> None:
-        progress(f"Building {driver.name} for Linux {build.release}; this takes a few minutes, once")
+        progress(f"Building {' and '.join(names)} for Linux {build.release}; this takes a few minutes, once")
         tree = folder / "tree"
         if build not in archive.recent_builds():
             archive.fetch_builds(mirror)
         _unpack_toolchain(build, tree)
-        _unpack_source(build, driver, tree)
-        shutil.copy(_compile(build, driver, tree), folder)
+        _unpack_source(build, tree)
+        for driver in _DRIVERS:
+            shutil.copy(_compile(build, driver, tree), folder)
         shutil.rmtree(tree)
 
-    return cached(f"driver-{driver.name}-{build.release}_{build.version}", fill) / f"{driver.name}.ko"
+    return cached(f"drivers-{'-'.join(names)}-{build.release}_{build.version}", fill)
 
 
 def _unpack_toolchain(build: Build, tree: Path) -> None:
@@ -72,11 +90,11 @@ def _unpack_toolchain(build: Build, tree: Path) -> None:
     (tree / "dev/null").touch()
 
 
-def _unpack_source(build: Build, driver: Driver, tree: Path) -> None:
+def _unpack_source(build: Build, tree: Path) -> None:
     source = "linux-source-{}.{}".format(*build.numbers)
     (package,) = archive.download([source], build.version, tree / "packages")
     run_tool("dpkg-deb", "--extract", package, tree)
-    wanted = ("--strip-components=1", f"{source}/{driver.folder}")
+    wanted = ("--strip-components=1", *(f"{source}/{driver.folder}" for driver in _DRIVERS))
     run_tool("tar", "--extract", "--no-same-owner", "--file", tree / f"usr/src/{source}.tar.xz", *wanted, cwd=tree)
 
 

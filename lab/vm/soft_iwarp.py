@@ -5,34 +5,26 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..spec import DATA_INTERFACE
-from .built_drivers import SIW, built_driver
+from .built_drivers import SIW, driver_files
 from .initramfs import FILE, LINK, Entry
 from .kernel import Kernel
-from .tools import run_tool
 
-_MODULE = "usr/local/lib/siw.ko"
-_UNIT = """\
+_UNIT = f"""\
 [Unit]
 Description=Software iWARP device siw0
 Before=ssh.service
 
 [Service]
 Type=oneshot
-ExecStart=modprobe -a ib_uverbs rdma_ucm {modules}
-{insert}ExecStart=rdma link add siw0 type siw netdev {interface}
+ExecStart=modprobe -a ib_uverbs rdma_ucm siw
+ExecStart=rdma link add siw0 type siw netdev {DATA_INTERFACE}
 """
 
 
 def siw_files(kernel: Kernel, mirror: str, progress: Callable[[str], None]) -> dict[str, Entry]:
-    """What to lay over the guest's root. A developer's own kernel brings its own driver."""
-    files: dict[str, Entry] = {}
-    modules, insert = SIW.name, ""
-    if kernel.build:
-        module = built_driver(SIW, kernel.build, mirror, progress)
-        files[_MODULE] = (FILE, module.read_bytes())
-        modules = run_tool("modinfo", "--field=depends", module).strip().replace(",", " ")
-        insert = f"ExecStart=insmod /{_MODULE}\n"
-    unit = _UNIT.format(modules=modules, insert=insert, interface=DATA_INTERFACE)
-    files["etc/systemd/system/siw.service"] = (FILE, unit.encode())
-    files["etc/systemd/system/multi-user.target.wants/siw.service"] = (LINK, b"../siw.service")
-    return files
+    """What to lay over the guest's root."""
+    return {
+        **driver_files(SIW, kernel, mirror, progress),
+        "etc/systemd/system/siw.service": (FILE, _UNIT.encode()),
+        "etc/systemd/system/multi-user.target.wants/siw.service": (LINK, b"../siw.service"),
+    }
