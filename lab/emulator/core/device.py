@@ -136,11 +136,23 @@ class Device:
 
     # Queue pairs
 
-    def create_queue_pair(self, domain: Domain, transport: str, depth: int, qkey: int = 0) -> QueuePair:
+    def create_queue_pair(
+        self, domain: Domain, transport: str, depth: int, qkey: int = 0, number: int | None = None
+    ) -> QueuePair:
+        """`number` is for a front end whose driver chooses them. Number 1 takes the place of the agent."""
         if transport not in opcodes.TRANSPORTS or not 0 < depth <= _MAX_DEPTH:
             raise refusal(errno.EINVAL, f"a queue pair is rc, uc or ud, with a depth from 1 to {_MAX_DEPTH}")
         if transport == "uc" and self.profile.uc_refusal:
             raise refusal(self.profile.uc_refusal, "the device has no UC")
+        if number is None:
+            number = self._free_number()
+        elif number in self.queue_pairs:
+            raise refusal(errno.EEXIST, f"there is a queue pair {number}")
+        self.queue_pairs[number] = QueuePair(self, domain, number, opcodes.TRANSPORTS[transport], depth, qkey)
+        self.driver.queue_pair_created()
+        return self.queue_pairs[number]
+
+    def _free_number(self) -> int:
         if len(self.queue_pairs) > _LAST_QPN - _FIRST_QPN:
             raise refusal(errno.ENOMEM, "every queue pair number is taken")
         # Numbers go round, so that a late packet does not find a new queue pair under an old number.
@@ -148,9 +160,7 @@ class Device:
         while number == self._last_qpn or number in self.queue_pairs:
             number = number + 1 if number < _LAST_QPN else _FIRST_QPN
         self._last_qpn = number
-        self.queue_pairs[number] = QueuePair(self, domain, number, opcodes.TRANSPORTS[transport], depth, qkey)
-        self.driver.queue_pair_created()
-        return self.queue_pairs[number]
+        return number
 
     def destroy_queue_pair(self, queue_pair: QueuePair) -> None:
         self.groups.detach_everywhere(queue_pair)
@@ -257,7 +267,7 @@ class Device:
             if self._admit(packet):
                 self.groups.deliver(packet)
         else:
-            receiver = self.agent if packet.qpn == management.QPN else self.queue_pairs.get(packet.qpn)
+            receiver = self.queue_pairs.get(packet.qpn) or (self.agent if packet.qpn == management.QPN else None)
             if receiver is not None and receiver.accepts(packet) and self._admit(packet):
                 receiver.receive(packet)
 
