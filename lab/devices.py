@@ -29,7 +29,7 @@ def inject(site: Site, port: Port, fault: str) -> None:
         raise InputError(f"cannot inject {fault} on {port.name}: {reason}")
 
 
-def heal(site: Site, port: Port) -> None:
+def heal(site: Site, port: Port, faults: list[str]) -> None:
     # An emulator that has stopped since has no fault left to heal.
     _emulator(site, port, "heal")
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 from rdmacheck.errors import InputError
 
-from .spec import GUEST_PROFILES, SIW_PROFILE, Node
+from .spec import ERDMA_PCI_PROFILE, GUEST_PROFILES, SIW_PROFILE, Node
 from .topology import Port, Target
 
 LOSS_ONE_IN = 50
@@ -97,7 +97,7 @@ def check(name: str, target: Target, nodes: Sequence[Node], mtu: int) -> None:
     """Raises InputError if this lab cannot have the fault there."""
     needs_emulator = fault_on(name, target).place in ("device", "emulator")
     profile = _owner(target, nodes).profile if isinstance(target, Port) else None
-    if needs_emulator and isinstance(target, Port) and profile in GUEST_PROFILES:
+    if needs_emulator and isinstance(target, Port) and profile in GUEST_PROFILES and profile != ERDMA_PCI_PROFILE:
         raise InputError(f"{name} needs an emulated device, and {target.node} runs the kernel's driver")
     if name in _OF_ROCE_PACKETS and profile == SIW_PROFILE:
         raise InputError(f"{name} acts on RoCE packets, and siw sends TCP")

@@ -7,7 +7,7 @@ import fcntl
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.support.files import write_atomically
@@ -15,8 +15,22 @@ from rdmacheck.support.files import write_atomically
 from . import devices, faults, network, remote, switches
 from .host import find_program
 from .site import Site
+from .spec import ERDMA_PCI_PROFILE
 from .targets import target_named
 from .topology import Link, Port, Switch, Target
+from .vm import erdma_card
+
+
+class _Keeper(Protocol):
+    """What breaks and mends one kind of emulated device. `faults` are those that are active on the port."""
+
+    def inject(self, site: Site, port: Port, fault: str) -> None: ...
+
+    def heal(self, site: Site, port: Port, faults: list[str]) -> None: ...
+
+    def remove(self, site: Site, port: Port) -> None: ...
+
+    def put_back(self, site: Site, port: Port) -> None: ...
 
 
 class ActiveFault(NamedTuple):
@@ -72,10 +86,11 @@ def heal(site: Site) -> list[ActiveFault]:
             switches.bring_back(site, unplugged)
         for port in _ports_regaining_carrier(active):
             _wait_for_carrier(site, port)
-        for port in _ports_broken_at("device", active):
-            devices.put_back(site, port)
+        # A driver cannot probe a card that is still broken.
         for port in _ports_broken_at("emulator", active):
-            devices.heal(site, port)
+            _keeper(site, port).heal(site, port, [fault.name for fault in active if fault.target == port])
+        for port in _ports_broken_at("device", active):
+            _keeper(site, port).put_back(site, port)
         _record(site, [])
     return active
 
@@ -91,9 +106,15 @@ def _apply(site: Site, fault: ActiveFault) -> None:
         change = ["down"] if name == "link-down" else ["mtu", str(faults.MISMATCHED_MTU)]
         remote.run(site, target.node, ["ip", "link", "set", target.end.interface, *change])
     elif fault.place == "device":
-        devices.remove(site, target)
+        _keeper(site, target).remove(site, target)
     else:
-        devices.inject(site, target, name)
+        _keeper(site, target).inject(site, target, name)
+
+
+def _keeper(site: Site, port: Port) -> _Keeper:
+    if site.nodes[port.node_number - 1].profile == ERDMA_PCI_PROFILE:
+        return erdma_card
+    return devices
 
 
 def _ports_broken_at(place: faults.Place, active: Sequence[ActiveFault]) -> list[Port]:

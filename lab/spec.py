@@ -8,6 +8,7 @@ from pathlib import Path
 from rdmacheck.errors import InputError
 
 from .emulator.drivers import DEFAULT_PROFILE, PROFILES
+from .emulator.drivers.erdma import PCI_PROFILE
 from .topology import Port, Topology, data_interface
 
 DEFAULT_DIRECTORY = Path(".rdmacheck/lab")
@@ -15,8 +16,9 @@ BACKENDS = ("namespace", "container", "vm")
 _BACKENDS_WITH_RAILS = ("namespace", "container")
 KERNEL_PROFILE = "kernel"
 SIW_PROFILE = "siw"
+ERDMA_PCI_PROFILE = PCI_PROFILE.name
 #: Those that use one of the kernel's own drivers.
-GUEST_PROFILES = (KERNEL_PROFILE, SIW_PROFILE)
+GUEST_PROFILES = (KERNEL_PROFILE, SIW_PROFILE, ERDMA_PCI_PROFILE)
 EMULATOR_PROFILES = tuple(PROFILES)
 ACCELERATORS = ("kvm", "tcg")
 MAX_NODES = 250
@@ -122,6 +124,8 @@ def plan_nodes(spec: LabSpec) -> list[Node]:
         _check_choice("profile", profile, (*EMULATOR_PROFILES, *GUEST_PROFILES))
         if profile in GUEST_PROFILES and backend != "vm":
             raise InputError(f"the profile '{profile}' needs --backend vm: {backend} nodes share this machine's kernel")
+        if profile == ERDMA_PCI_PROFILE and spec.accel == "kvm":
+            raise InputError(f"the profile '{profile}' needs software emulation; leave out --accel kvm")
         nodes.append(Node(number, backend, profile, topology))
     if exceptions:
         raise InputError(f"a profile is given for {', '.join(exceptions)}, but the nodes end at {nodes[-1].name}")

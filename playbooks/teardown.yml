@@ -1,5 +1,5 @@
 ---
-# The host variable rdmacheck_profile chooses the role: `kernel` is the real rxe driver, and any other is emulated.
+# The host variable rdmacheck_profile chooses the role: `kernel` and `erdma-pci` have the kernel's own drivers.
 - name: Take away the RDMA device that provisioning gave each host
   hosts: "{{ 'all' | rdmacheck.fabric.stop_if(not groups['all'], 'The inventory has no hosts.') }}"
   gather_facts: false
@@ -15,5 +15,5 @@
 
     - name: Choose the role by profile
       ansible.builtin.include_role:
-        name: rdmacheck.fabric.{{ 'rxe' if rdmacheck_profile == 'kernel' else 'emulator' }}
+        name: "rdmacheck.fabric.{{ {'kernel': 'rxe', 'erdma-pci': 'erdma'}.get(rdmacheck_profile, 'emulator') }}"
       when: rdmacheck_profile | default('', true) is truthy

@@ -3,7 +3,11 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
+
+# Without this, a failed assertion in a helper shows no values.
+pytest.register_assert_rewrite("tests.kernel.support", "tests.lab.support", "tests.lab.stock_programs")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")

@@ -9,6 +9,10 @@ def main() -> int:
         from .stock import wrapper
 
         return wrapper.main(sys.argv[2:])
+    if sys.argv[1:2] == ["pci"]:
+        from .pci import process
+
+        return process.main(sys.argv[2:])
     from . import cli
 
     return cli.main()

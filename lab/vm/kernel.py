@@ -26,10 +26,10 @@ _BOOT_DRIVERS = {
 }
 # Some kernels' ext4 asks for this one at mount time without depending on it.
 _OPTIONAL_BOOT_DRIVERS = ("crc32c_generic",)
-# Drivers for hardware that a guest never has. They are most of a distribution's modules, and of depmod's time.
+# Drivers for hardware that no guest has. They are most of a distribution's modules, and of depmod's time.
 _LEFT_OUT = re.compile(
     r"kernel/(sound|net/(wireless|mac80211|bluetooth)|drivers/(gpu|media|iio|comedi|staging|hwmon|hid|input|usb"
-    r"|platform|scsi|bluetooth|infiniband/hw|net/(ethernet|wireless|usb|can)))/"
+    r"|platform|scsi|bluetooth|infiniband/hw(?!/erdma/)|net/(ethernet|wireless|usb|can)))/"
 )
 _MODULE_LISTS = ("modules.order", "modules.builtin", "modules.builtin.modinfo")
 BUILT_IMAGE = Path("arch/x86/boot/bzImage")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rdmacheck.errors import InputError, RdmacheckError
 
-from ..spec import ACCELERATORS, Node
+from ..spec import ACCELERATORS, ERDMA_PCI_PROFILE, Node
 from .guest import Guest
 from .kernel import Kernel
 from .tools import find_tool
@@ -70,7 +70,14 @@ def qemu_command(node: Node, guest: Guest, kernel: Kernel, initramfs: Path, acce
     command += ["-kernel", str(kernel.image), "-initrd", str(initramfs), "-append", _KERNEL_ARGUMENTS]
     for disk in guest.disk, kernel.modules_disk:
         command += ["-drive", f"file={str(disk).replace(',', ',,')},format=raw,if=virtio,snapshot=on"]
-    for port, mac in (node.management_port, node.management_mac), (node.data_port, node.data_mac):
+    taps = [node.management_port, node.data_port]
+    if node.profile == ERDMA_PCI_PROFILE:
+        # The card is another process, which reaches into the guest's memory and has the data port's tap.
+        taps.remove(node.data_port)
+        command += ["-object", f"memory-backend-memfd,id=ram,size={guest_memory_mib()}M,share=on"]
+        command += ["-machine", "memory-backend=ram"]
+    for port in taps:
         command += ["-netdev", f"tap,id={port},ifname={port},script=no,downscript=no"]
+    for port, mac in (node.management_port, node.management_mac), (node.data_port, node.data_mac):
         command += ["-device", f"virtio-net-pci,netdev={port},mac={mac},romfile=,rx_queue_size=1024"]
     return command

@@ -4,10 +4,14 @@ import contextlib
 import json
 import tempfile
 
+import pytest
+
 from tests.lab.support import rdmacheck, wait_until
 
 # A guest under software emulation, on a busy machine.
 PATIENCE_S = 300
+# For a test whose lab may first have to build the drivers that Debian leaves out.
+MAY_BUILD_DRIVERS = pytest.mark.timeout(2400)
 
 TRANSFERS_ONLY = {"multicast": [], "pma": False}
 # 17 s: a guest that is starved of CPU must not look like a lost packet.
@@ -32,6 +36,12 @@ class Validation:
         """The results of one check, of which there must be some."""
         results = [result for result in self.results if result["check"] == check]
         assert results, f"no result for {check}"
+        return results
+
+    def transfers(self):
+        """The results of the workloads that were sent, of which there must be some."""
+        results = [result for result in self.of("accounting") if result["verdict"] != "skip"]
+        assert results, "every workload was skipped"
         return results
 
     def verdicts(self, check):

@@ -24,7 +24,7 @@ def test_erdma_runs_as_a_service_and_gives_way_to_the_kernel_again(old_lab):
 
         validation = Validation(old_lab, GUESTS, topology="sample", sample=1, **LONG_ACK_TIMEOUT)
         validation.assert_passed()
-        assert_exact_to_the_byte(validation.of("accounting"))
+        assert_exact_to_the_byte(validation.transfers())
         assert {result["emulated"] for result in validation.of("accounting")} == {"erdma"}
         assert validation.verdicts("multicast") == validation.verdicts("pma") == {"skip"}
     finally:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kernel.support import LONG_ACK_TIMEOUT, Validation, assert_exact_to_the_byte, changed
+from tests.kernel.support import LONG_ACK_TIMEOUT, MAY_BUILD_DRIVERS, Validation, assert_exact_to_the_byte, changed
 from tests.lab.support import start_lab
 
 PAIR = ["node1", "node2"]
@@ -33,6 +33,7 @@ def test_a_host_without_rdma_cm_is_unknown_and_told_what_to_load(new_lab):
     assert "load the rdma_ucm module" in validation.findings()[0]["message"]
 
 
+@MAY_BUILD_DRIVERS
 def test_on_siw_delivery_is_checked_and_the_result_says_that_counters_were_not(siw_lab):
     validation = Validation(siw_lab, PAIR)
     assert validation.status == 0, validation.findings()
@@ -43,6 +44,7 @@ def test_on_siw_delivery_is_checked_and_the_result_says_that_counters_were_not(s
     assert validation.verdicts("multicast") == validation.verdicts("pma") == {"skip"}
 
 
+@MAY_BUILD_DRIVERS
 def test_siw_fails_where_a_firewall_refuses_its_connections(siw_lab):
     chain = "add chain inet t c { type filter hook input priority 0; }"
     refuse = f"nft 'add table inet t; {chain}; add rule inet t c iifname data0 meta l4proto tcp reject with tcp reset'"

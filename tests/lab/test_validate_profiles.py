@@ -26,7 +26,8 @@ def mixed(mixed_lab):
 
 
 @pytest.mark.parametrize(
-    ("profile", "skipped"), [("rxe-7.3", []), ("rxe-6.12", ["pma"]), ("erdma", ["multicast", "pma"]), ("rxe-next", [])]
+    ("profile", "skipped"),
+    [("rxe-7.3", []), ("rxe-6.12", ["pma"]), ("erdma", ["accounting", "multicast", "pma"]), ("rxe-next", [])],
 )
 def test_the_demo_passes_and_says_why_it_skips(profile, skipped):
     done = rdmacheck("demo", "--profile", profile, "--format", "json")
@@ -43,7 +44,9 @@ def test_the_demo_passes_and_says_why_it_skips(profile, skipped):
 
 def test_accounting_closes_exactly_in_a_mixed_lab(mixed):
     results = cluster(mixed).validate().assert_passed().results
-    assert Counter(result.details["rule"] for result in results if result.check == "accounting") == {"exact": 72}
+    sent = [result for result in results if result.check == "accounting" and result.verdict != "skip"]
+    # Of twelve workloads on each of six pairs, UC is left out on the three that have an erdma.
+    assert Counter(result.details["rule"] for result in sent) == {"exact": 69}
     hears_itself = {
         result.host: result.details.get("hears_itself") for result in results if result.check == "multicast"
     }

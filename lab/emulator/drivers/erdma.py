@@ -51,6 +51,17 @@ _POOL_BLOCKS = 16
 _QUEUE_DEPTH = 128
 
 
+def statistics_response(device: Device) -> bytes:
+    """What the device writes into the driver's buffer."""
+    counts = device.counters.values
+    values = [counts["send_requests"]]
+    for direction, gate in (("sent", device.transmit_gate), ("rcvd", device.receive_gate)):
+        values += [counts[f"{direction}_pkts"], counts[f"{direction}_bytes"]]
+        values += [gate.disabled_drops, gate.bit_rate_drops, gate.packet_rate_drops]
+    magic = _MAGIC ^ 0xFFFF if BAD_MAGIC in device.faults else _MAGIC
+    return _RESPONSE.pack(magic, 0, _RESPONSE.size, 0, *values)
+
+
 class DmaPool:
     """Memory that driver and device both reach, handed out in aligned blocks."""
 
@@ -75,24 +86,13 @@ class _Firmware:
 
     def execute(self, request: bytes) -> int | None:
         """Return the completion's syndrome, or None if no completion comes."""
-        faults = self._device.faults
-        if COMMAND_TIMEOUT in faults:
+        if COMMAND_TIMEOUT in self._device.faults:
             return None
         header, address, length = _REQUEST.unpack(request)
         if header & _COMMAND_MASK != _GET_STATS or length < _RESPONSE.size:
             return 1
-        magic = _MAGIC ^ 0xFFFF if BAD_MAGIC in faults else _MAGIC
-        _RESPONSE.pack_into(self._pool.memory, address, magic, 0, _RESPONSE.size, 0, *self._statistics())
+        self._pool.memory[address : address + _RESPONSE.size] = statistics_response(self._device)
         return 0
-
-    def _statistics(self) -> list[int]:
-        device = self._device
-        counts = device.counters.values
-        values = [counts["send_requests"]]
-        for direction, gate in (("sent", device.transmit_gate), ("rcvd", device.receive_gate)):
-            values += [counts[f"{direction}_pkts"], counts[f"{direction}_bytes"]]
-            values += [gate.disabled_drops, gate.bit_rate_drops, gate.packet_rate_drops]
-        return values
 
 
 class Erdma(Driver):
@@ -156,4 +156,6 @@ class Erdma(Driver):
 
 
 _FAULTS = (COUNTER_SKEW, PACKET_SKEW, CORRUPT_PAYLOAD, BAD_MAGIC, POOL_EXHAUSTED, COMMAND_TIMEOUT)
-PROFILE = Profile("erdma", Erdma, _FAULTS, multicast=False)
+PROFILE = Profile("erdma", Erdma, _FAULTS, uc_refusal=errno.EOPNOTSUPP, multicast=False)
+#: The card alone, for a guest's real driver. The pool is then that driver's, and out of the card's reach.
+PCI_PROFILE = PROFILE._replace(name="erdma-pci", faults=tuple(each for each in _FAULTS if each != POOL_EXHAUSTED))

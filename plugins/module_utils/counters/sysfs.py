@@ -8,7 +8,7 @@ from __future__ import annotations
 import errno
 import os
 
-from ..support.emulated import emulator_profile
+from ..support.emulated import emulation
 from ..support.light_typing import Any, Callable, Iterable
 
 COUNTER_FOLDERS = ("counters", "counters_ext", "hw_counters")
@@ -212,7 +212,7 @@ def read_device(name: str, root: str = "/sys", counters: bool = True) -> dict[st
     device: dict[str, Any] = {key: read_attribute(path, file) for key, file in _IDENTITY_FILES.items()}
     device.update(read_bus_identity(name, root))
     device["node_type"] = _label(read_attribute(path, "node_type"))
-    device["emulated"] = emulator_profile(name, root)
+    device["emulated"] = emulation(name, root)
     device["ports"] = {port: _read_port(path, port, root, device["parent"]) for port in _numbered(path + "/ports")}
     if counters:
         add_counters(device, name, root)

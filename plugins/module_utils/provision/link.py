@@ -132,10 +132,10 @@ def _check_can_create(host: Host, netdev: str) -> None:
 
 
 def _deletion(name: str) -> Step:
-    _refuse_if_held(name)
+    refuse_if_held(name)
 
     def delete() -> None:
-        _refuse_if_held(name)
+        refuse_if_held(name)
         try:
             with RdmaNetlink(timeout=_NETLINK_DEADLINE_S) as netlink:
                 netlink.delete_link(name)
@@ -148,7 +148,7 @@ def _deletion(name: str) -> Step:
     return Step(f"delete {name}", delete)
 
 
-def _refuse_if_held(name: str) -> None:
+def refuse_if_held(name: str) -> None:
     """The kernel would wait for these processes, unkillably, instead of refusing."""
     try:
         with RdmaNetlink(timeout=_NETLINK_DEADLINE_S) as netlink:
@@ -184,7 +184,7 @@ def manage_link(arguments: dict[str, Any]) -> dict[str, Any]:
         plan = plan_link(Wish(**{name: arguments[name] for name in Wish._fields}), host)
         for step in plan.steps:
             if not arguments["_ansible_check_mode"]:
-                _take(step)
+                take_step(step)
             done.append(step.description)
     except LinkError as error:
         return {"steps": done, "refusal": str(error)}
@@ -200,7 +200,7 @@ def manage_link(arguments: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _take(step: Step) -> None:
+def take_step(step: Step) -> None:
     if os.geteuid() != 0:
         raise LinkError(f"only root may {step.description}: set become: true")
     try:

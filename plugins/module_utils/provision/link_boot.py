@@ -8,7 +8,7 @@ import re
 import shlex
 from typing import Sequence
 
-from .link_host import Host, LinkError, Step, command_step
+from .link_host import Host, LinkError, Step, command_step, write_file
 
 _UNITS = "etc/systemd/system"
 
@@ -48,12 +48,7 @@ def install_steps(host: Host, name: str, netdev: str, text: str) -> list[Step]:
         return []
 
     def install() -> None:
-        with open(f"{unit}.new", "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fchmod(file.fileno(), 0o644)
-            os.fsync(file.fileno())
-        os.replace(f"{unit}.new", unit)
+        write_file(unit, text)
         _disable(unit)
         os.makedirs(os.path.dirname(wanted), exist_ok=True)
         os.symlink(unit, wanted)

@@ -1,4 +1,4 @@
-"""What a host has and lacks for an rxe device, and the steps that change it. Looking changes nothing."""
+"""What a host has and lacks for one of the kernel's devices, and the steps that change it. Looking changes nothing."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Callable, NamedTuple
 ROCE_PORT = 4791
 _COMMAND_DEADLINE_S = 120
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_PROVIDERS = ("usr/lib*/libibverbs/librxe-rdmav*.so", "usr/lib/*/libibverbs/librxe-rdmav*.so")
+_PROVIDERS = ("usr/lib*/libibverbs/{}-rdmav*.so", "usr/lib/*/libibverbs/{}-rdmav*.so")
 _FAMILIES = {"debian": "Debian", "ubuntu": "Debian", "rhel": "RedHat", "fedora": "RedHat", "centos": "RedHat"}
 _ROUTE_UP, _ROUTE_REJECT = 0x1, 0x200
 
@@ -57,10 +57,10 @@ class Host:
     def family(self) -> str:
         return next((_FAMILIES[name] for name in self.distributions() if name in _FAMILIES), "other")
 
-    def missing_programs(self) -> list[str]:
+    def missing_programs(self, provider: str = "librxe") -> list[str]:
         missing = [name for name in ("modprobe", "rdma") if not shutil.which(name, path=self._program_path())]
-        if not any(glob.glob(os.path.join(glob.escape(self._root), pattern)) for pattern in _PROVIDERS):
-            missing.append("librxe")
+        if not any(glob.glob(os.path.join(glob.escape(self._root), each.format(provider))) for each in _PROVIDERS):
+            missing.append(provider)
         return missing
 
     def _program_path(self) -> str:
@@ -154,6 +154,16 @@ def run(*command: str, check: bool = True) -> str:
     if done.returncode and check:
         raise LinkError(f"{' '.join(command)} failed: {done.stderr.strip() or done.stdout.strip()}")
     return "" if done.returncode else done.stdout
+
+
+def write_file(path: str, text: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(f"{path}.new", "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fchmod(file.fileno(), 0o644)
+        os.fsync(file.fileno())
+    os.replace(f"{path}.new", path)
 
 
 def command_step(description: str, *command: str) -> Step:

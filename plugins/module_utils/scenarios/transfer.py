@@ -6,9 +6,10 @@ side that gets the data verifies a batch before the next one reuses its memory.
 
 from __future__ import annotations
 
+import contextlib
 import struct
 import time
-from typing import Any
+from typing import Any, Iterator
 
 from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End
 from ..traffic.path_probe import probe_plain_udp
@@ -82,19 +83,34 @@ class _Side:
 
     def _connect_through_cm(self, timers: dict[str, int]) -> bool:
         """The responder listens, because on iWARP the end that connects has to speak first."""
-        from ..verbs.cm import NotConnectedError, Tuning
+        from ..verbs.cm import Tuning
 
         party, manager, tuning = self.end.party, self.end.connection_manager(), Tuning(self.mtu, **timers)
         listens = party.index == 1
         address, port = party.exchange([self.end.ip_address(), manager.listen()] if listens else None)[1]
-        try:
+        with self._noting_failure():
+            connection = 0 if listens else manager.request(self.queue_pair, address, port, tuning)
+        # So that the listener does not wait for a request that never left.
+        if self._has_either_failed():
+            return False
+        with self._noting_failure():
             if listens:
                 manager.accept(self.queue_pair, tuning)
             else:
-                manager.connect(self.queue_pair, address, port, tuning)
+                manager.confirm(connection, self.queue_pair, tuning)
+        return not self._has_either_failed()
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        from ..verbs.cm import NotConnectedError
+
+        try:
+            yield
         except NotConnectedError as error:
             self.evidence["errors"][error.status] = 1
-        return not any(party.exchange(bool(self.evidence["errors"])).values())
+
+    def _has_either_failed(self) -> bool:
+        return any(self.end.party.exchange(bool(self.evidence["errors"])).values())
 
     def move(self, numbers: range) -> bool:
         """Move one batch. False if the requester's queue pair has failed."""

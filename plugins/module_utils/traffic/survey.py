@@ -16,7 +16,7 @@ from typing import Any, Sequence
 from ..counters import sysfs
 from ..counters.interfaces import add_interfaces
 from ..verbs.devices import open_device
-from ..verbs.interface import Device
+from ..verbs.interface import Address, Device
 from . import network
 
 _SYSFS = "/sys"
@@ -82,7 +82,8 @@ class _Surveyor:
         try:
             with contextlib.closing(open_device(name, int(number))) as opened:
                 state = opened.query_port()
-                description.update(active_mtu=state.active_mtu, needs_grh=state.needs_grh, lacks=_lacking(opened))
+                lacks = _lacking(opened, _own_roce_address(gids) if port["link_layer"] == "Ethernet" else None)
+                description.update(active_mtu=state.active_mtu, needs_grh=state.needs_grh, lacks=lacks)
         except OSError as error:
             description["error"] = describe_error(error)
         description["link"] = link_state(description)
@@ -129,7 +130,11 @@ def _bond_beneath(netdev: str | None, link_layer: str | None) -> dict[str, Any] 
     return {**found["bond"], "down": [name for name, each in found["interfaces"].items() if each["up"] is False]}
 
 
-def _lacking(device: Device) -> list[str]:
+def _own_roce_address(gids: dict[str, dict[str, Any]]) -> Address | None:
+    return next((Address(each["gid"], each["index"]) for each in gids.values()), None)
+
+
+def _lacking(device: Device, own: Address | None) -> list[str]:
     """The features that it says it has not, or refuses. Nothing advertises a transport, so each is tried."""
     limits = device.query_device()
     lacking = [name for name, has in (("atomics", limits.atomics), ("multicast", limits.multicast_groups)) if not has]
@@ -139,6 +144,8 @@ def _lacking(device: Device) -> list[str]:
         except OSError as error:
             if error.errno in (errno.EINVAL, errno.EOPNOTSUPP):
                 lacking.append(transport)
+    if own and "ud" not in lacking and not device.has_address_handles(own):
+        lacking.append("ud")
     return lacking
 
 

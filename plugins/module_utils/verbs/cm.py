@@ -25,6 +25,14 @@ _PATIENCE_SECONDS = 30.0
 _RESOLVE_MS = 10_000
 _GLANCE_SECONDS = 0.2
 _RNR_RETRIES = 6
+#: siw makes its TCP connection within the call, so these errors stand for the events that a card would give.
+_TCP_FAILURES = {
+    errno.ECONNREFUSED: "rejected",
+    errno.ECONNRESET: "rejected",
+    errno.EHOSTUNREACH: "unreachable",
+    errno.ENETUNREACH: "unreachable",
+    errno.ETIMEDOUT: "unreachable",
+}
 
 
 class NotConnectedError(VerbsError):
@@ -83,16 +91,23 @@ class ConnectionManager:
         check(self._library.rdma_accept(connection, _offer(queue_pair, tuning)), "accept a connection")
         self._expect("established")
 
-    def connect(self, queue_pair: QueuePair, peer: str, port: int, tuning: Tuning) -> None:
+    def request(self, queue_pair: QueuePair, peer: str, port: int, tuning: Tuning) -> int:
+        """Ask for a connection, and return it for `confirm`."""
         library, connection = self._library, self._bound(cm_abi.RDMA_PS_TCP)
         self._resolve(connection, peer, port)
         check(library.rdma_resolve_route(connection, _RESOLVE_MS), f"find a route to {peer}")
         self._expect("route_resolved")
-        check(library.rdma_connect(connection, _offer(queue_pair, tuning)), f"connect to {peer}")
+        result = library.rdma_connect(connection, _offer(queue_pair, tuning))
+        if result and ctypes.get_errno() in _TCP_FAILURES:
+            raise NotConnectedError(_TCP_FAILURES[ctypes.get_errno()])
+        check(result, f"connect to {peer}")
+        return connection
+
+    def confirm(self, connection: int, queue_pair: QueuePair, tuning: Tuning) -> None:
         # An iWARP driver makes the queue pair ready itself, and goes straight to "established".
         if self._expect("connect_response", "established").name == "connect_response":
             self._make_ready(connection, queue_pair, tuning)
-            check(library.rdma_establish(connection), f"confirm the connection to {peer}")
+            check(self._library.rdma_establish(connection), "confirm a connection")
 
     def join(self, group: str) -> Address:
         """Returns where the group is. Queue pairs have still to attach to it."""

@@ -75,6 +75,13 @@ class IbvDevice(Device):
         needs_grh = bool(port.flags & abi.IBV_QPF_GRH_REQUIRED)
         return PortInfo(port.state == abi.IBV_PORT_ACTIVE, 128 << port.active_mtu, port.lid, needs_grh)
 
+    def has_address_handles(self, own: Address) -> bool:
+        try:
+            self._address_handle(own)
+        except VerbsError as error:
+            return error.errno not in (errno.EOPNOTSUPP, errno.ENOSYS)
+        return True
+
     def register(self, size: int) -> Memory:
         self._require_open()
         buffer = mmap.mmap(-1, max(size, 1))

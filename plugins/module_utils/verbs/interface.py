@@ -192,6 +192,10 @@ class Device(ABC):
     @abstractmethod
     def query_port(self) -> PortInfo: ...
 
+    def has_address_handles(self, own: Address) -> bool:
+        """Without them a UD queue pair can be made and cannot send. `own` is an address of this port."""
+        return True
+
     @abstractmethod
     def register(self, size: int) -> Memory: ...
 

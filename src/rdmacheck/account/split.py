@@ -57,7 +57,7 @@ def ip_bytes_by_interface(host: MeteredHost, direction: str) -> dict[str, Tally]
 
 def _without_rdma(carried: Tally, port: MeteredPort, direction: str) -> Tally:
     can = port.now.can
-    is_included = True if port.now.emulated else can.interface_counts_rdma
+    is_included = True if port.now.is_daemon else can.interface_counts_rdma
     header = max(0, _ETHERNET_HEADER - (can.ethernet_extra_bytes or 0))
     counted = port.traffic(f"{direction}_bytes")
     frames = counted + port.traffic(f"{direction}_packets") * header

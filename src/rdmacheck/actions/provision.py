@@ -1,4 +1,4 @@
-"""What the action plugins `rdma_link` and `rdma_emulator` do on the controller."""
+"""What the action plugins `rdma_link`, `rdma_erdma` and `rdma_emulator` do on the controller."""
 
 from typing import Any
 
@@ -8,11 +8,20 @@ from rdmacheck.engine.ansible.fleet import AnsibleFleet
 from rdmacheck.engine.fleet import NodeFunction
 
 _LINK = NodeFunction("provision.link:manage_link", "rdma_link")
+_ERDMA = NodeFunction("provision.erdma:manage_erdma", "rdma_erdma")
 _EMULATOR = NodeFunction("provision.emulator_install:converge", "rdma_emulator")
 
 
 def manage_link(task: Task, arguments: dict[str, Any]) -> dict[str, Any]:
-    result = _change(task, _LINK, arguments, changes="steps")
+    return _take_steps(task, _LINK, arguments)
+
+
+def manage_erdma(task: Task, arguments: dict[str, Any]) -> dict[str, Any]:
+    return _take_steps(task, _ERDMA, arguments)
+
+
+def _take_steps(task: Task, function: NodeFunction, arguments: dict[str, Any]) -> dict[str, Any]:
+    result = _change(task, function, arguments, changes="steps")
     if "refusal" in result:
         result.update(failed=True, msg=result.pop("refusal"))
     return result

@@ -32,7 +32,7 @@ class AuditedPort(Port):
     def netlink_failure(self) -> str | None:
         """Old kernels refuse the request. But silence means a stuck driver, and an emulator's files may be stale."""
         error = self.stored.failed_sources.get("netlink")
-        return error if error == "ETIMEDOUT" or self.emulated else None
+        return error if error == "ETIMEDOUT" or self.is_daemon else None
 
     @property
     def shows_sysfs_counters(self) -> bool:

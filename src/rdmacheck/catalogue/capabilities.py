@@ -29,6 +29,8 @@ class Capabilities(Struct, frozen=True, forbid_unknown_fields=True):
     multicast_loopback: Literal["linux", "proposed"] = "linux"
     #: What a UD datagram's UDP source port is made from: its flow label, or the kernel's hash of its queue pair.
     datagram_source_port: Literal["flow-label", "queue-pair", "unknown"] = "unknown"
+    #: It cuts messages at the path MTU that a program asks for. Otherwise it always takes its port's.
+    takes_path_mtu: bool = True
     #: On Ethernet it can send a PMA Get, and must answer one.
     asks_pma: bool = True
     answers_pma_on_qp1: bool = False
@@ -36,6 +38,8 @@ class Capabilities(Struct, frozen=True, forbid_unknown_fields=True):
     pma_mirrors_traffic: bool = False
     #: False for an emulator's profile that behaves as no release of the driver does.
     is_released: bool = True
+    #: For an emulator's profile: only the card is emulated, and the kernel's own driver has it.
+    has_kernel_driver: bool = False
     #: What to tell the user where it lacks a feature. With the first two, None means that it has it.
     why_no_queue_pairs: str | None = None
     why_no_multicast: str | None = None

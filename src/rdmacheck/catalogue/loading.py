@@ -120,3 +120,9 @@ def unreleased_profiles() -> dict[str, str]:
         for profile, capabilities in driver.emulated.items()
         if not capabilities.is_released
     }
+
+
+def profiles_with_kernel_drivers() -> set[str]:
+    """The emulator's profiles in which only the card is emulated."""
+    emulated = (each for driver in drivers().values() for each in driver.emulated.items())
+    return {profile for profile, capabilities in emulated if capabilities.has_kernel_driver}

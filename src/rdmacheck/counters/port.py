@@ -49,6 +49,11 @@ class Port:
         return self.driver.emulated.get(self.emulated or "", self.driver.capabilities)
 
     @property
+    def is_daemon(self) -> bool:
+        """The emulator stands in for the kernel too: its files, its verbs and its netlink."""
+        return self.emulated is not None and not self.can.has_kernel_driver
+
+    @property
     def stated_rail(self) -> Hashable:
         """The rail that the inventory puts it on, if the evidence has that."""
         return None

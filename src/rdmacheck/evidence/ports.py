@@ -64,7 +64,7 @@ class SurveyedPort(Port):
 
     def why_no_cm(self, ip: int) -> str | None:
         """Why rdma_cm cannot serve this port, as far as the survey shows."""
-        if self.emulated:
+        if self.is_daemon:
             return "rdmacheck's own traffic does not use rdma_cm on an emulated device"
         if self.is_infiniband and str(ip) not in self.survey.addresses:
             return f"on InfiniBand, rdma_cm needs an IPv{ip} address on the port's IPoIB interface"

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from rdmacheck.catalogue import unreleased_profiles
+from rdmacheck.catalogue import profiles_with_kernel_drivers, unreleased_profiles
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
 from rdmacheck.results.changes import Change, Status, match_findings
 from rdmacheck.results.facts import Between, Probed, lost_packets
@@ -212,7 +212,8 @@ def _each_outage_once(findings: Iterable[Result]) -> list[Result]:
 def _emulation_notes(profiles: list[str]) -> list[str]:
     if not profiles:
         return []
-    notes = [f"Emulated devices took part ({', '.join(profiles)}). Their results say nothing of hardware or a kernel."]
+    untested = "hardware" if profiles_with_kernel_drivers().intersection(profiles) else "hardware or a kernel"
+    notes = [f"Emulated devices took part ({', '.join(profiles)}). Their results say nothing of {untested}."]
     for profile in profiles:
         if driver := unreleased_profiles().get(profile):
             notes.append(f"The emulated {profile} shows behaviour that no {driver} release has.")

@@ -146,8 +146,9 @@ def test_erdma_queries_fail_as_the_drivers_do_until_healed(fault, errors):
     assert source.counters()["tx_packets_cnt"] == 1
 
 
-def test_erdma_has_no_multicast_and_no_agent():
+def test_erdma_has_no_uc_no_multicast_and_no_agent():
     source, target = Network("rxe-7.3", "erdma")
+    assert refusal(target.create_queue_pair, "uc", 1) == errno.EOPNOTSUPP
     assert refusal(attached, target, GROUPS[4]) == errno.EOPNOTSUPP
     assert Endpoint(source, GSI_QKEY).ask_agent(target, 0x1D)[3:6] == b"\x81\x00\x0c"
 

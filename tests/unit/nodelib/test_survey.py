@@ -31,6 +31,9 @@ class Card:
             raise VerbsError(errno.EINVAL, "no")
         return contextlib.ExitStack()
 
+    def has_address_handles(self, own):
+        return True
+
     def close(self):
         pass
 
@@ -71,6 +74,11 @@ def test_on_a_vlan_the_interface_is_the_gids(surveyed):
     assert (port["netdev"], port["netdev_mtu"], port["gids"]["4"]["is_tagged"]) == ("eth2.7", 4200, True)
     assert End({"ip": 4}, port, None, None, None).interface == "eth2.7"
     assert port["lacks"] == ["atomics", "uc"]
+
+
+def test_a_port_whose_provider_makes_no_address_handles_lacks_ud(surveyed, monkeypatch):
+    monkeypatch.setattr(Card, "has_address_handles", lambda self, own: own.gid != mapped(1))
+    assert surveyed(roce_with_a_vlan())[0]["lacks"] == ["atomics", "uc", "ud"]
 
 
 def test_on_a_vlan_an_audit_reads_the_vlans_mtu(tmp_path):

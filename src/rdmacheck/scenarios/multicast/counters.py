@@ -73,9 +73,10 @@ class Tally:
         """The largest first."""
         sends = phase.sender == self._end
         takes_part = {"tx": sends, "rx": any(phase.attached[self._end])}
-        if not takes_part[side]:
-            return [Flow()]
         flow = self._job.flow(self._job.count)
+        if not takes_part[side]:
+            # A join through rdma_cm lasts for the whole job, and rxe counts what no queue pair is attached for.
+            return [flow, Flow()] if side == "rx" and self._job.through_cm else [Flow()]
         counts_own_copy = self._job.behaviours[self._end] == "linux" and self._port.can.counts_own_multicast
         if side == "rx" and sends and not counts_own_copy:
             return [flow, Flow()]

@@ -2,6 +2,7 @@
 
 from typing import Any, cast
 
+from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Feature
 from rdmacheck.plan import Plan, PlannedWorkload
 from rdmacheck.plan.workload import ATOMICS, PathMtu, oversize_datagram
@@ -75,6 +76,9 @@ def _add(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> None:
     if mtu > largest:
         reason = f"the path MTU {mtu} is above their {largest}; it needs an interface MTU of {mtu + 80}"
         planner.miss(_CHECK, pair, reason, Cause.MTU_MISMATCH)
+    elif fixed := [port for port in pair if _ignores(port, mtu)]:
+        for port in fixed:
+            planner.skip(_CHECK, [port], f"its driver takes no path MTU but the port's {port.survey.active_mtu}")
     elif workload.transport == "ud" and size > mtu:
         planner.miss(_CHECK, pair, oversize_datagram(size, mtu), Cause.MTU_MISMATCH)
     else:
@@ -82,6 +86,11 @@ def _add(planner: Planner, pair: PortPair, workload: PlannedWorkload) -> None:
             fields = {"transport": workload.transport, "op": workload.op, "ip": ip}
             if _can_connect(planner, pair, workload.transport, ip):
                 planner.add(transfer_job(planner.plan, pair, size, workload.count, mtu, **fields))
+
+
+def _ignores(port: SurveyedPort, mtu: int) -> bool:
+    """It would send other packets than those predicted. iWARP has no path MTU to ignore."""
+    return not (port.can.takes_path_mtu or port.is_iwarp or mtu == port.survey.active_mtu)
 
 
 def _features(workload: PlannedWorkload) -> list[Feature]:
