@@ -56,6 +56,8 @@ FAULTS = {
     "pma-skew": Fault("emulator", "PMA disagrees with hw_counters"),
     "corrupt-payload": Fault("emulator", "payloads are corrupted"),
     "multicast-leak": Fault("emulator", "multicast reaches queue pairs that are not members"),
+    "crc-errors": Fault("emulator", "mlx5: one in 50 frames to the node arrives with a wrong CRC"),
+    "pcie-narrow": Fault("emulator", "mlx5: the card's PCIe link has 4 of its 16 lanes"),
     "bad-magic": Fault("emulator", "erdma: statistics come back with a wrong magic number"),
     "pool-exhausted": Fault("emulator", "erdma: no DMA buffer is left for statistics"),
     "command-timeout": Fault("emulator", "erdma: the command queue times out"),

@@ -57,6 +57,8 @@ class Tree:
     def __init__(self, root: str, name: str, device: Device, netdev: Netdev, run: RunDirectory) -> None:
         self._path = os.path.join(root, name)
         self._device, self._netdev = device, netdev
+        #: The card's place on the bus follows from it, and stays if the interface is renamed.
+        self._first_netdev_name = netdev.state.name
         self._failing_file = _file_that_fails()
         self._published: dict[str, str | Symlink | None] = {}
         self._hardware_at = self._pma_at = float("-inf")
@@ -148,6 +150,7 @@ class Tree:
         except OSError:
             values = dict.fromkeys(self._device.driver.counter_names)
         self._write({f"{_PORT}hw_counters/{name}": text for name, text in values.items()})
+        self._write(self._device.driver.bus_files(self._first_netdev_name))
         self._hardware_at, self._hardware_due = now, None
         self._refresh_due = self._device.driver.next_refresh()
 

@@ -118,3 +118,18 @@ while sent() == before and time.monotonic() < deadline:
 give(sent() - before)
 """
     assert run_code(cards, "node2", OPEN + code) == [1]
+
+
+def test_an_audit_names_crc_errors_and_a_narrow_pcie_link_on_mlx5(cards, tmp_path):
+    """Last, since the errors stay counted."""
+    nodes = ("-w", "node[1-2]", "--ssh-config", cards.ssh_config)
+    audit_command(*nodes, "--save", tmp_path / "before.json")
+    cards.fault("crc-errors", "node1")
+    cards.fault("pcie-narrow", "node1")
+    _, broken = audit_command(*nodes, "--baseline", tmp_path / "before.json", "--save", tmp_path / "broken.json")
+    cards.heal()
+    _, healed = audit_command(*nodes, "--baseline", tmp_path / "broken.json")
+    failures = {(each["host"], each["cause"]): each for each in broken["results"] if each["verdict"] == "fail"}
+    assert set(failures) == {("node1", "growing"), ("node1", "pcie-fell")}
+    assert failures["node1", "growing"]["details"]["counter"] == "rx_crc_errors"
+    assert {each["cause"] for each in healed["results"] if each["verdict"] not in ("pass", "skip")} == {"old-errors"}

@@ -30,6 +30,7 @@ EVENT_COUNTS = (
 BYTE_COUNTS = ("sent_bytes", "rcvd_bytes")
 _COUNTS_THAT_RXE_LACKS = (
     "send_requests",
+    "damaged_frames",
     # At the requester.
     "ack_timeouts",
     "sequence_naks",

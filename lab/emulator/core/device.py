@@ -11,7 +11,7 @@ from ..errors import refusal
 from . import management, opcodes
 from .counters import Counters
 from .driver import ROCE_V2, Profile
-from .faults import CORRUPT_PAYLOAD
+from .faults import CORRUPT_PAYLOAD, CRC_ERRORS
 from .limiter import Gate
 from .multicast import Groups
 from .packets import (
@@ -34,6 +34,9 @@ _ROCE_HEADROOM = 80
 _ANSWER_BATCH = 32
 _LOOPBACK_ROOM = 1 << 16
 _CONGESTION_EXPERIENCED = 3
+_DAMAGED_ONE_IN = 50
+#: A cable that goes bad makes noise at once, which even an idle port takes for damaged frames.
+_FRAMES_OF_NOISE = 25
 _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL)
 
 
@@ -66,6 +69,7 @@ class Device:
         #: Rises whenever the device does something of its own accord.
         self.activity = 0
         self.faults: set[str] = set()
+        self._frames_over_bad_cable = 0
         self.counters = Counters(profile, self.faults)
         self.transmit_gate, self.receive_gate = Gate(), Gate()
         self.groups = Groups(self)
@@ -127,6 +131,8 @@ class Device:
         if fault not in self.profile.faults:
             known = ", ".join(sorted(self.profile.faults))
             raise OSError(errno.EINVAL, f"{self.profile.name} cannot rehearse {fault}; it has {known}")
+        if fault == CRC_ERRORS and fault not in self.faults:
+            self.counters.values["damaged_frames"] += _FRAMES_OF_NOISE
         self.faults.add(fault)
         self.driver.apply_faults()
 
@@ -254,7 +260,7 @@ class Device:
     def receive(self, datagram: bytes) -> None:
         """Take an IP datagram for UDP port 4791. One that fails a check moves no counter."""
         packet = decode(datagram)
-        if packet is None:
+        if packet is None or (self.faults and self._is_damaged(packet)):
             return
         if packet.destination not in self.addresses and not (
             self.profile.multicast and is_multicast(packet.destination)
@@ -270,6 +276,16 @@ class Device:
             receiver = self.queue_pairs.get(packet.qpn) or (self.agent if packet.qpn == management.QPN else None)
             if receiver is not None and receiver.accepts(packet) and self._admit(packet):
                 receiver.receive(packet)
+
+    def _is_damaged(self, packet: Packet) -> bool:
+        """A bad cable spoils a share of the frames that cross it, which the port counts and throws away."""
+        if CRC_ERRORS not in self.faults or packet.source in self.addresses:
+            return False
+        self._frames_over_bad_cable += 1
+        if self._frames_over_bad_cable % _DAMAGED_ONE_IN:
+            return False
+        self.counters.values["damaged_frames"] += 1
+        return True
 
     def _admit(self, packet: Packet) -> bool:
         size = len(packet.datagram)

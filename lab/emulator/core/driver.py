@@ -65,6 +65,10 @@ class Driver(ABC):
         """Files that follow the netdev."""
         return {}
 
+    def bus_files(self, netdev: str) -> dict[str, str]:
+        """Files of the bus device that change. They are renewed with `hw_counters/`."""
+        return {}
+
     def connected_port(self, qpn: int, remote_qpn: int, flow_label: int) -> int:
         """The UDP source port of an RC or UC queue pair."""
         if flow_label:

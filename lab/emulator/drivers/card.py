@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from ..core.driver import Driver, Symlink
 
+PCIE_NARROW = "pcie-narrow"
+
 _FIRST_BUS, _BUSES = 0x18, 256
+_NARROW_LANES = 4
 
 
 class Model(NamedTuple):
@@ -28,6 +31,11 @@ def pci_address(netdev: str) -> str:
     return f"{domain:04x}:{bus:02x}:00.0"
 
 
+def _function_folder(netdev: str) -> str:
+    # /sys/devices is not ours to write in, so the links lead to a bus inside the device's own folder.
+    return f"emulator/pci/{pci_address(netdev)}"
+
+
 class Card(Driver):
     model: Model
     tick_ms = 1
@@ -41,8 +49,7 @@ class Card(Driver):
 
     def identity_files(self, netdev: str) -> dict[str, str | Symlink]:
         model, address = self.model, pci_address(netdev)
-        # /sys/devices is not ours to write in, so the links lead to a bus inside the device's own folder.
-        function = f"emulator/pci/{address}"
+        function = _function_folder(netdev)
         uevent = (
             f"DRIVER={model.bus_driver}",
             f"PCI_ID={model.vendor_id:04X}:{model.device_id:04X}",
@@ -58,7 +65,14 @@ class Card(Driver):
             f"{function}/device": f"{model.device_id:#06x}",
             f"{function}/current_link_speed": model.pcie_speed,
             f"{function}/max_link_speed": model.pcie_speed,
-            f"{function}/current_link_width": str(model.pcie_lanes),
             f"{function}/max_link_width": str(model.pcie_lanes),
             f"{function}/net/{netdev}/dev_port": "0",
+        }
+
+    def bus_files(self, netdev: str) -> dict[str, str]:
+        function = _function_folder(netdev)
+        lanes = _NARROW_LANES if PCIE_NARROW in self.device.faults else self.model.pcie_lanes
+        return {
+            f"{function}/current_link_width": str(lanes),
+            f"{function}/net/{netdev}/statistics/rx_crc_errors": str(self.device.counters.values["damaged_frames"]),
         }

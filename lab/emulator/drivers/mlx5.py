@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..core import work
 from ..core.driver import ROCE_V1, ROCE_V2, Profile
-from ..core.faults import CORRUPT_PAYLOAD, COUNTER_SKEW, MULTICAST_LEAK, PACKET_SKEW
+from ..core.faults import CORRUPT_PAYLOAD, COUNTER_SKEW, CRC_ERRORS, MULTICAST_LEAK, PACKET_SKEW
 from ..core.packets import labelled_source_port
-from .card import Card, Model
+from .card import PCIE_NARROW, Card, Model
 
 #: The core's count behind each counter.
 _EVENTS = {
@@ -78,7 +78,7 @@ class Mlx5(Card):
 PROFILE = Profile(
     "mlx5",
     Mlx5,
-    faults=(COUNTER_SKEW, PACKET_SKEW, CORRUPT_PAYLOAD, MULTICAST_LEAK),
+    faults=(COUNTER_SKEW, PACKET_SKEW, CORRUPT_PAYLOAD, MULTICAST_LEAK, CRC_ERRORS, PCIE_NARROW),
     pma=True,
     pma_reply_header=True,
     gid_types=(ROCE_V1, ROCE_V2),

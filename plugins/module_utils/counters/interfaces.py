@@ -8,6 +8,8 @@ from ..support.light_typing import Any
 from .sysfs import read_attribute, read_named_counters
 
 COUNTER_FILES = ("carrier_down_count", "statistics/rx_crc_errors")
+#: Before Linux 4.16, only this one shows flaps.
+OLD_FLAP_FILE = "carrier_changes"
 
 #: The kernel's limit on interfaces stacked on one another. It ends a loop in a copied tree.
 _DEEPEST_STACK = 8
@@ -44,12 +46,23 @@ def _bond_or_bottom(netdev: str, net: str) -> str:
     return netdev
 
 
-def _read_interface(directory: str) -> dict[str, Any]:
+def _read_counters(directory: str, on_card: str) -> dict[str, Any]:
+    """The kernel shows one folder in both places. A copy or an emulator may have a file only under the card."""
+    folder: dict[str, Any] = {"values": {}, "errors": {}}
+    has_down_count = any(os.path.lexists(place + "/carrier_down_count") for place in (on_card, directory))
+    for file in COUNTER_FILES if has_down_count else (*COUNTER_FILES, OLD_FLAP_FILE):
+        place = on_card if os.path.lexists(f"{on_card}/{file}") else directory
+        for part, found in read_named_counters(place, [file]).items():
+            folder[part].update(found)
+    return folder
+
+
+def _read_interface(directory: str, on_card: str) -> dict[str, Any]:
     state = read_attribute(directory, "bonding_slave/mii_status") or read_attribute(directory, "operstate")
     return {
         "up": _STATES.get(state or ""),
         "ifindex": _number(directory, "ifindex"),
-        "counters": {"interface": read_named_counters(directory, COUNTER_FILES)},
+        "counters": {"interface": _read_counters(directory, on_card)},
     }
 
 
@@ -61,7 +74,7 @@ def _read_bond(name: str, directory: str) -> dict[str, Any]:
     }
 
 
-def add_interfaces(port: dict[str, Any], root: str) -> None:
+def add_interfaces(port: dict[str, Any], root: str, device: str | None = None) -> None:
     """Give an Ethernet port the key `interfaces`, and `bond` if it has one.
 
     InfiniBand counts its own link's errors, and IPoIB loses its carrier whenever the subnet manager changes.
@@ -74,4 +87,6 @@ def add_interfaces(port: dict[str, Any], root: str) -> None:
     if _is_bond(f"{net}/{bottom}"):
         port["bond"] = _read_bond(bottom, f"{net}/{bottom}")
         names = port["bond"]["members"]
-    port["interfaces"] = {name: _read_interface(f"{net}/{name}") for name in names if os.path.isdir(f"{net}/{name}")}
+    on_card = f"{root}/class/infiniband/{device}/device/net" if device else net
+    present = [name for name in names if os.path.isdir(f"{net}/{name}")]
+    port["interfaces"] = {name: _read_interface(f"{net}/{name}", f"{on_card}/{name}") for name in present}

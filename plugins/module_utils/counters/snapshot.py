@@ -53,7 +53,7 @@ def _read_in_stages(name: str, root: str, seconds: float, pause: bool) -> Iterat
     yield device
     device["pcie"] = read_pcie(name, root)
     for port in device["ports"].values():
-        add_interfaces(port, root)
+        add_interfaces(port, root, name)
     yield device
     if _is_live(root):
         from .ethtool import add_statistics

@@ -60,10 +60,16 @@ def _integer(text: str | None) -> int | None:
         return None
 
 
-def _gigabits(text: str | None) -> float | None:
+def gigabits(text: str | None) -> float | None:
     """`2.5 Gb/sec (1X SDR)` gives 2.5."""
     number, unit, _unused = (text or "").lower().partition("gb")
     return float(number) if unit and number.strip().replace(".", "", 1).isdecimal() else None
+
+
+def lanes(text: str | None) -> int | None:
+    """`200 Gb/sec (4X HDR)` gives 4."""
+    number, unit, _unused = (text or "").lower().partition("(")[2].partition("x")
+    return int(number) if unit and number in ("1", "2", "4", "8", "12") else None
 
 
 def _label(text: str | None) -> str | None:
@@ -163,13 +169,14 @@ def _read_port(device_path: str, port: str, root: str, parent: str | None) -> di
     directory = f"{device_path}/ports/{port}"
     gids = _read_gids(directory)
     netdev = parent or next((gid["netdev"] for gid in gids if gid["netdev"]), None) or _bus_netdev(device_path, port)
-    link_layer = read_attribute(directory, "link_layer")
+    link_layer, rate = read_attribute(directory, "link_layer"), read_attribute(directory, "rate")
     # Traffic leaves by the interface of its GID, and a VLAN has an MTU of its own.
     sender = (choose_gid({"gids": gids, "link_layer": link_layer}) or {}).get("netdev") or netdev
     return {
         "state": _label(read_attribute(directory, "state")),
         "phys_state": _label(read_attribute(directory, "phys_state")),
-        "rate": _gigabits(read_attribute(directory, "rate")),
+        "rate": gigabits(rate),
+        "width": lanes(rate),
         "link_layer": link_layer,
         "lid": _integer(read_attribute(directory, "lid")),
         "netdev": netdev,

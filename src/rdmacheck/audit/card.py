@@ -12,6 +12,8 @@ from rdmacheck.evidence.snapshot import Device, Host, Interface, PcieLink, Store
 from rdmacheck.results import HostPlace
 
 _SYSFS_FOLDERS = {"counters", "counters_ext", "hw_counters"}
+#: In Gb/s. No wider link has these, so they give the width where ibstat or an old snapshot does not.
+_RATES_OF_ONE_LANE = (2.5, 14, 25)
 
 
 class AuditedPort(Port):
@@ -27,6 +29,13 @@ class AuditedPort(Port):
     @property
     def interfaces(self) -> dict[str, Interface]:
         return self.stored.interfaces or {}
+
+    @property
+    def lanes(self) -> int | None:
+        """Only InfiniBand has a real width."""
+        if not self.is_infiniband:
+            return None
+        return self.stored.width or (1 if self.stored.rate in _RATES_OF_ONE_LANE else None)
 
     @property
     def netlink_failure(self) -> str | None:

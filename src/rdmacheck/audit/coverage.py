@@ -16,6 +16,7 @@ _EXPECTED = {
     for key, causes in {
         "firmware": (Cause.NO_FIRMWARE, Cause.WRONG_FIRMWARE),
         "rate": (Cause.NO_RATE, Cause.WRONG_RATE),
+        "width": (Cause.NO_WIDTH, Cause.WRONG_WIDTH),
         "mtu": (Cause.NO_MTU, Cause.WRONG_MTU),
         "pcie": (Cause.NO_PCIE, Cause.WRONG_PCIE),
     }.items()

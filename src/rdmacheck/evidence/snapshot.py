@@ -113,6 +113,13 @@ class StoredPort(Struct, gc=False):
     #: None where they were not looked for, as on InfiniBand.
     interfaces: dict[str, Interface] | None = None
     bond: Bond | None = None
+    #: Its lanes. On Ethernet the kernel makes the number up from the rate.
+    width: int | None = None
+    #: From `iblinkinfo`: the other end, and the width or speed that both ends allow where the link has less.
+    peer: str | None = None
+    could_be: str | None = None
+    #: From `mlxlink`: what the card's firmware or its transceiver finds wrong with the link.
+    complaints: list[str] = []
 
 
 class Device(Struct, gc=False):

@@ -325,6 +325,36 @@ class Cause(Ranked):
         "The policy expects a PCIe link, and the card's could not be read.",
         "Read current_link_width and current_link_speed under the device in sysfs. A copied tree may lack them.",
     )
+    LINK_NARROW = (
+        "link-narrow",
+        "An InfiniBand link runs on one lane, or is narrower or slower than both of its ends allow.",
+        "Reseat or replace the cable. If it is meant, give `width` or `rate` in a policy.",
+    )
+    WRONG_WIDTH = (
+        "wrong-width",
+        "An InfiniBand link has fewer lanes than the policy's `width`.",
+        "Reseat or replace the cable, and check whether the switch port is split.",
+    )
+    NO_WIDTH = (
+        "no-width",
+        "The policy expects a width, and the link's is not known.",
+        "Take the snapshot again: old ones lack it. For pasted output, add that of `ibstatus`.",
+    )
+    BAD_SIGNAL = (
+        "bad-signal",
+        "mlxlink shows a complaint of the firmware, a high bit error rate, or a transceiver outside its limits.",
+        "Clean and reseat the cable and transceivers, then clear the counters and run mlxlink again.",
+    )
+    NOT_UNDERSTOOD = (
+        "not-understood",
+        "A part of the pasted output could hold a fault and was not understood, or says that its command failed.",
+        "Read the lines that are named. Paste the output again, whole and as it was printed, or take those lines out.",
+    )
+    ODD_BOND = (
+        "odd-bond",
+        "Most bonds on cards of this model in the host's group have another number of members.",
+        "Read /proc/net/bonding on the host, and compare it with a peer's.",
+    )
     BOND_DEGRADED = (
         "bond-degraded",
         "A bond has a member that is down or that LACP does not use, or has one member only.",

@@ -262,3 +262,12 @@ def test_each_fault_spoils_only_what_it_names(profile, packets, size, unit):
 def test_each_rail_has_a_pci_address_of_its_own():
     addresses = [pci_address(netdev) for netdev in ("data0", "data1", "data10", "data232")]
     assert addresses == ["0000:18:00.0", "0000:19:00.0", "0000:22:00.0", "0001:00:00.0"]
+
+
+def test_a_bad_cable_on_mlx5_loses_the_frames_that_it_counts():
+    source, target = Network("mlx5", "mlx5", mtu=9000)
+    target.device.inject("crc-errors")
+    noise = target.device.counters.values["damaged_frames"]
+    assert set(statuses(Pair(source, target, size=65536, mtu=4096).do("write", 20))) == {"success"}
+    lost = source.counters()["counters/port_xmit_packets"] - target.counters()["counters/port_rcv_packets"]
+    assert target.device.counters.values["damaged_frames"] - noise == lost > 0

@@ -1,4 +1,4 @@
-"""Hold a host against what its policy expects: active ports, rate, firmware, MTU and PCIe link."""
+"""Hold a host against what its policy expects: active ports, rate, width, firmware, MTU and PCIe link."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ _MOST_PORTS = 2
 _CAUSES = {
     "firmware": (Cause.NO_FIRMWARE, Cause.WRONG_FIRMWARE),
     "rate": (Cause.NO_RATE, Cause.WRONG_RATE),
+    "width": (Cause.NO_WIDTH, Cause.WRONG_WIDTH),
     "MTU": (Cause.NO_MTU, Cause.WRONG_MTU),
     "PCIe link": (Cause.NO_PCIE, Cause.WRONG_PCIE),
 }
@@ -142,6 +143,15 @@ def _rate(card: Card, port: AuditedPort, least: float) -> Iterator[Result]:
     yield from _held(port.subject, "rate", seen, (rate or 0) >= least, f"at least {least:g} Gb/s")
 
 
+def _width(card: Card, port: AuditedPort, least: int) -> Iterator[Result]:
+    if card.is_software or port.link_layer == "Ethernet":
+        text = "the policy's width was not applied: only a real InfiniBand port has one."
+        yield port.subject.result("expect", Verdict.SKIP, Cause.UNSUPPORTED, text)
+        return
+    seen = None if port.lanes is None else f"{port.lanes}X"
+    yield from _held(port.subject, "width", seen, (port.lanes or 0) >= least, f"at least {least}X")
+
+
 def _attributes(card: Card, expectation: Expectation) -> Iterator[Result]:
     if expectation.firmware and card.is_selected(expectation.devices):
         yield from _firmware(card, expectation.firmware)
@@ -153,6 +163,8 @@ def _attributes(card: Card, expectation: Expectation) -> Iterator[Result]:
             continue
         if expectation.rate is not None:
             yield from _rate(card, port, expectation.rate)
+        if expectation.width is not None:
+            yield from _width(card, port, expectation.width)
         if expectation.mtu is not None:
             mtu = port.stored.mtu
             yield from _held(port.subject, "MTU", mtu, mtu == expectation.mtu, str(expectation.mtu))

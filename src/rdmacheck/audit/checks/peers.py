@@ -1,4 +1,4 @@
-"""Point out the odd one out among cards of one model: rate, firmware and MTU. It needs no policy."""
+"""Point out the odd one out among cards of one model: rate, firmware, MTU and bond. It needs no policy."""
 
 from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
@@ -23,10 +23,14 @@ def _samples(card: Card) -> Iterator[_Sample]:
     if device.firmware and not card.is_software:
         yield _Sample(card, None, "firmware", device.firmware, model)
     for port in card.ports.values():
-        if port.is_active and port.stored.rate and not card.is_software:
+        # A listing of the whole fabric does not say which cards are alike.
+        if port.is_active and port.stored.rate and not card.is_software and not port.stored.peer:
             yield _Sample(card, port, "rate", f"{port.stored.rate:g} Gb/s", (model, port.link_layer))
         if port.is_active and port.stored.mtu:
             yield _Sample(card, port, "MTU", str(port.stored.mtu), (model, port.link_layer))
+        # A bond with one member has a finding of its own.
+        if port.is_active and port.stored.bond and len(port.stored.bond.members) > 1:
+            yield _Sample(card, port, "bond", f"{len(port.stored.bond.members)}-way", model)
 
 
 def _circles(sample: _Sample) -> tuple[Hashable, Hashable]:
@@ -37,7 +41,7 @@ def _circles(sample: _Sample) -> tuple[Hashable, Hashable]:
 
 def _is_in_policy(sample: _Sample, rules: HostRules) -> bool:
     name = sample.attribute.lower()
-    expected = (expectation.devices for expectation in rules.expect if getattr(expectation, name))
+    expected = (expectation.devices for expectation in rules.expect if getattr(expectation, name, None))
     compared = (comparison.devices for comparison in rules.same if comparison.name == name)
     return any(sample.card.is_selected(devices, sample.port) for devices in (*expected, *compared))
 

@@ -9,6 +9,7 @@ from rdmacheck.audit.checks.counters import CounterCheck, check_counters
 from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.checks.interfaces import InterfaceCheck
 from rdmacheck.audit.checks.traffic import report_traffic
+from rdmacheck.audit.checks.width import check_width
 from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.snapshot import Host
@@ -35,6 +36,7 @@ class DeviceCheck:
             before = earlier.ports.get(number) if earlier else None
             if link := self._link(port, before):
                 yield link
+            yield from check_width(card, port, self.rules)
             yield from check_bond(port, before, is_spare=port.id in self.spare_ports)
             if port.counters.folders or not card.device.error:
                 yield from self._port_counters(port, before, shared.readable_errors, shared_findings)
@@ -81,7 +83,9 @@ class DeviceCheck:
             return None
         rate, old_rate = port.stored.rate, before.stored.rate
         if rate and old_rate and 0 < rate < old_rate:
-            text = f"the rate fell from {old_rate:g} to {rate:g} Gb/s since the baseline. Check the cable."
+            has_lost_lanes = port.lanes and before.lanes and port.lanes < before.lanes
+            lanes = f" (from {before.lanes}X to {port.lanes}X)" if has_lost_lanes else ""
+            text = f"the rate fell from {old_rate:g} to {rate:g} Gb/s{lanes} since the baseline. Check the cable."
             return port.subject.result("link", Verdict.WARN, Cause.RATE_FELL, text)
         return None
 

@@ -26,6 +26,11 @@ def _rate(value: Any) -> Any:
     return match[1] if match else value
 
 
+def _lanes(value: Any) -> Any:
+    """The tools write four lanes as 4X."""
+    return value.strip().rstrip("xX") if isinstance(value, str) else value
+
+
 def _version(value: Any) -> Any:
     if isinstance(value, int | float):
         raise ValueError("put the version in quotes, or YAML reads 1.70 as 1.7")
@@ -71,6 +76,7 @@ class Expectation(InputModel):
     )
     mtu: _Whole | None = None
     pcie: LeastPcie | None = None
+    width: Annotated[_Whole, BeforeValidator(_lanes)] | None = None
 
 
 class Limit(InputModel):

@@ -1,0 +1,35 @@
+"""Judge how many lanes an InfiniBand link has trained on."""
+
+from collections.abc import Iterator
+
+from rdmacheck.audit.card import AuditedPort, Card
+from rdmacheck.audit.policy.rules import HostRules
+from rdmacheck.results import Cause, Result, Verdict
+
+#: From XDR on, in Gb/s, a split cable gives a port one lane by design. Two lanes are by design from HDR on.
+_LANE_THAT_MAY_BE_ALONE = 200
+_ADVICE = "Reseat or replace the cable. If that is meant, say so with a policy's `width`."
+
+
+def check_width(card: Card, port: AuditedPort, rules: HostRules) -> Iterator[Result]:
+    """The link is as wide and fast as both its ends allow, and has more than one lane, unless a policy decides."""
+    if not port.is_active or card.is_software or _is_in_policy(card, port, rules):
+        return
+    link = f"the link to {port.stored.peer}" if port.stored.peer else "the link"
+    if port.stored.could_be:
+        summary = f"runs at {_running(port)} and could be {port.stored.could_be}"
+    elif port.lanes == 1 and (port.stored.rate or 0) < _LANE_THAT_MAY_BE_ALONE:
+        summary = f"runs on one lane, at {_running(port)}"
+    else:
+        return
+    text = f"{link} {summary}. {_ADVICE}"
+    yield port.subject.result("link", Verdict.WARN, Cause.LINK_NARROW, text, f"the link {summary}")
+
+
+def _running(port: AuditedPort) -> str:
+    return f"{port.stored.rate:g} Gb/s ({port.lanes}X)" if port.stored.rate else f"{port.lanes}X"
+
+
+def _is_in_policy(card: Card, port: AuditedPort, rules: HostRules) -> bool:
+    deciding = (each for each in rules.expect if each.width is not None or each.rate is not None)
+    return any(card.is_selected(expectation.devices, port) for expectation in deciding)
