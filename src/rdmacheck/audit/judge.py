@@ -10,6 +10,7 @@ from rdmacheck.audit.checks.adapters import compare_adapters
 from rdmacheck.audit.checks.expectations import check_expectations, spare_ports
 from rdmacheck.audit.checks.history import History, trace
 from rdmacheck.audit.checks.minimum import check_minimums
+from rdmacheck.audit.checks.pastes import check_paste, off_the_hosts
 from rdmacheck.audit.checks.pcie import check_pcie, poll_links
 from rdmacheck.audit.checks.peers import odd_ones_out
 from rdmacheck.audit.checks.ports import DeviceCheck
@@ -34,7 +35,7 @@ def audit(
     today = (now or datetime.now(UTC)).astimezone(UTC).date()
     results = [*_whole_run(snapshot, earlier, rulebook), *_idle_limits(rulebook, rules.values(), earlier is not None)]
     cards_by_host = {name: cards_of(name, host) for name, host in snapshot.hosts.items()}
-    all_cards = [card for cards in cards_by_host.values() for card in cards]
+    all_cards = [card for name, cards in cards_by_host.items() for card in cards if not snapshot.hosts[name].role]
     pcie_links = poll_links(snapshot, all_cards)
     compared = _by_host(check_sameness(snapshot, cards_by_host, rules, today))
     results += compared[None]
@@ -45,7 +46,7 @@ def audit(
             # A waiver may name a device that has vanished.
             old_cards = cards_of(name, earlier[name]) if earlier and name in earlier else []
             findings = _waived(findings, rules[name], old_cards + cards, today)
-        results += findings
+        results += (off_the_hosts(finding, host) for finding in findings)
     results += odd_ones_out(snapshot, all_cards, rules)
     results += compare_adapters(snapshot, rules)
     return worst_first(results)
@@ -67,7 +68,20 @@ def baseline_hosts(snapshot: Snapshot, baseline: Snapshot) -> dict[str, Host]:
     """Pasted output and most copied trees name no host, so they are held against the other side's only one."""
     if len(snapshot.hosts) == len(baseline.hosts) == 1 and NAMELESS_HOST in (*snapshot.hosts, *baseline.hosts):
         return dict(zip(snapshot.hosts, baseline.hosts.values(), strict=True))
+    if any(host.is_pasted for host in (*snapshot.hosts.values(), *baseline.hosts.values())):
+        return _under_names_of(snapshot, baseline.hosts)
     return baseline.hosts
+
+
+def _under_names_of(snapshot: Snapshot, earlier: dict[str, Host]) -> dict[str, Host]:
+    """A prompt has the host's own short name, which an inventory may spell otherwise."""
+    current = {(host.hostname or name).partition(".")[0]: name for name, host in snapshot.hosts.items()}
+    renamed = {}
+    for name, host in earlier.items():
+        short = (host.hostname or name).partition(".")[0]
+        is_other_name = name not in snapshot.hosts and not short.isdecimal() and current.get(short) not in earlier
+        renamed[current.get(short, name) if is_other_name else name] = host
+    return renamed
 
 
 def _whole_run(snapshot: Snapshot, earlier: dict[str, Host] | None, rulebook: Rulebook) -> Iterator[Result]:
@@ -83,7 +97,8 @@ def _whole_run(snapshot: Snapshot, earlier: dict[str, Host] | None, rulebook: Ru
         for name in earlier:
             if name not in snapshot.hosts:
                 text = "the host is in the baseline and not in the snapshot, so it was not audited."
-                yield Subject(HostPlace(name)).result("baseline", Verdict.WARN, Cause.NOT_AUDITED, text)
+                finding = Subject(HostPlace(name)).result("baseline", Verdict.WARN, Cause.NOT_AUDITED, text)
+                yield off_the_hosts(finding, earlier[name])
 
 
 def _idle_limits(rulebook: Rulebook, rules: Collection[HostRules], has_baseline: bool) -> Iterator[Result]:
@@ -118,14 +133,19 @@ def _host(
         summary, cause = "the host could not be read", cause_of_silence(host.error)
         yield Subject(HostPlace(name)).result("host", Verdict.UNKNOWN, cause, f"{summary}: {host.error}", summary)
         return
+    yield from check_paste(name, host)
+    if not cards and (host.gaps or host.role):
+        return
     if not cards:
         yield Subject(HostPlace(name)).result("host", Verdict.SKIP, Cause.NO_DEVICES, _no_devices(host))
     history = History() if earlier is None else trace(name, cards, host, earlier.get(name))
     emulated = next((card.device.emulated for card in cards if card.device.emulated), None)
-    for finding in (*history.findings, *check_expectations(name, host, cards, rules.expect)):
+    # What a policy expects of a host's adapters does not fit a switch.
+    expect = () if host.role else rules.expect
+    for finding in (*history.findings, *check_expectations(name, host, cards, expect)):
         yield finding if finding.device else replace(finding, emulated=emulated)
     yield from check_minimums(name, host, cards, rules.minimum)
-    spare = spare_ports(cards, rules.expect)
+    spare = spare_ports(cards, expect)
     for card in cards:
         yield from DeviceCheck(card, host, rules, history.past.get(card.name), spare).findings()
         yield from check_pcie(card, rules, history.past.get(card.name), pcie_links)

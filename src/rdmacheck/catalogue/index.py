@@ -16,7 +16,7 @@ from rdmacheck.catalogue.perfquery_names import sysfs_name
 class Entry:
     #: As the catalogue has it, so perhaps a shell pattern.
     name: str
-    #: `counters`, `hw_counters`, `interface`, `netdev` or `pcie`.
+    #: `counters`, `hw_counters`, `interface`, `netdev`, `pcie`, `details` or `mlxlink`.
     folder: str
     counter: Counter
     #: None where any driver may have it.
@@ -40,6 +40,8 @@ def _of_any_driver() -> Iterator[Entry]:
         "interface": plain.common["interface"],
         "netdev": {f"*{word}*": plain.common["netdev"]["*"] for word in FLOW_CONTROL_WORDS},
         "pcie": plain.common["pcie"],
+        "details": plain.common["details"],
+        "mlxlink": plain.common["mlxlink"],
         "hw_counters": plain.counters,
     }
     for folder, counters in tables.items():

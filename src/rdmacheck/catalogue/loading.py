@@ -64,6 +64,10 @@ def _with_common_counters(driver: Driver) -> Driver:
         "interface": _shared("interface"),
         "ethtool": _shared("interface"),
         "pcie": _shared("pcie"),
+        # Only pasted output has these three.
+        "details": _shared("details"),
+        "mlxlink": _shared("mlxlink"),
+        "statistics": {"*": _counter("traffic", "another statistic of the interface's driver", optional=True)},
     }
     lifespan = _counter("setting", "how long the kernel caches these counters", unit="milliseconds")
     own = {**driver.counters, "lifespan": lifespan}

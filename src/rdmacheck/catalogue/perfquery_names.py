@@ -28,7 +28,28 @@ NAMES = {
     "PortMulticastXmitPkts": "multicast_xmit_packets",
     "PortMulticastRcvPkts": "multicast_rcv_packets",
 }
-_BY_LOWER_CASE = {name.lower(): counter for name, counter in NAMES.items()}
+#: As OFED 1 spelt them. Its first releases called the words of data bytes.
+_OLD_NAMES = {
+    "SymbolErrors": "symbol_error",
+    "LinkRecovers": "link_error_recovery",
+    "LinkDowned": "link_downed",
+    "RcvErrors": "port_rcv_errors",
+    "RcvRemotePhysErrors": "port_rcv_remote_physical_errors",
+    "RcvSwRelayErrors": "port_rcv_switch_relay_errors",
+    "XmtDiscards": "port_xmit_discards",
+    "XmtConstraintErrors": "port_xmit_constraint_errors",
+    "RcvConstraintErrors": "port_rcv_constraint_errors",
+    "LinkIntegrityErrors": "local_link_integrity_errors",
+    "ExcBufOverrunErrors": "excessive_buffer_overrun_errors",
+    "XmtWait": "port_xmit_wait",
+    "XmtData": "port_xmit_data",
+    "RcvData": "port_rcv_data",
+    "XmtBytes": "port_xmit_data",
+    "RcvBytes": "port_rcv_data",
+    "XmtPkts": "port_xmit_packets",
+    "RcvPkts": "port_rcv_packets",
+}
+_BY_LOWER_CASE = {name.lower(): counter for name, counter in (NAMES | _OLD_NAMES).items()}
 
 
 def sysfs_name(name: str) -> str | None:

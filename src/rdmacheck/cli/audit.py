@@ -44,9 +44,11 @@ def audit(
 ) -> None:
     """Say which ports are bad, what got worse, and which hosts to drain.
 
-    SNAPSHOT is a saved snapshot, or the output of `rdma statistic` or `perfquery`; - is standard input.
+    SNAPSHOT is a saved snapshot, or pasted output of ibstat, perfquery, ethtool -S and the like; - is standard input.
     Without it, the hosts of the inventory, a copied tree or this host are read now.
     """
+    if saved and saved.is_dir() and not (target or sysfs_root):
+        saved, sysfs_root = None, saved
     if saved and (target or sysfs_root or collection != Collection()):
         raise click.UsageError("A saved SNAPSHOT cannot go with -i, -w, --sysfs-root or options that say what to read.")
     if save == STANDARD_STREAM:

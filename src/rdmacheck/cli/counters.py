@@ -98,10 +98,12 @@ def counters(
 ) -> None:
     """Show counters by name: their values, their growth or their rates.
 
-    It reads the hosts of -w or -i, a saved SNAPSHOT, a copied tree, or else this host. It judges nothing and needs no
-    root. The status is 3 if a host or device could not be read, and otherwise 0.
+    It reads the hosts of -w or -i, a saved SNAPSHOT or pasted output, a copied tree, or else this host. It judges
+    nothing and needs no root. The status is 3 if a host or device could not be read, and otherwise 0.
     """
     output = None if output == Path("-") else output
+    if saved and saved.is_dir() and not (target or sysfs_root):
+        saved, sysfs_root = None, saved
     if saved and (target or sysfs_root or collection != Collection() or interval or watch):
         raise click.UsageError("A saved SNAPSHOT cannot go with options that read hosts. --since compares two.")
     if since and (interval or watch):

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from enum import StrEnum
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -13,6 +14,9 @@ from rdmacheck.counters.readings import Counters, Folder, names_in
 SNAPSHOT_FORMAT = 1
 #: The host's name where the input gives none.
 NAMELESS_HOST = "localhost"
+_SOURCES_OF_ALL_DEVICES = frozenset(
+    ("sysfs", "copy", "ibstat", "ibstatus", "ibv_devinfo", "rdma link", "rdma statistic", "node_exporter")
+)
 
 Count = Annotated[int, Meta(ge=0)]
 Time = Annotated[datetime, Meta(tz=True)]
@@ -174,11 +178,44 @@ class NetworkInterface(Struct, gc=False):
     statistics: dict[str, Count] = {}
 
 
+class Trouble(StrEnum):
+    UNCLEAR = "unclear"
+    #: The line says that a command failed.
+    FAILED = "failed"
+    #: Two readings of one thing differ.
+    AT_ODDS = "at-odds"
+
+
+class Gap(Struct, frozen=True, order=True, gc=False):
+    """A part of pasted output that could hold a fault and was not read."""
+
+    #: Empty, except in a sosreport.
+    file: str
+    line: int
+    why: str
+    trouble: Trouble = Trouble.UNCLEAR
+
+    @property
+    def place(self) -> str:
+        return f"{self.file} line {self.line}".lstrip()
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.why}"
+
+
+class ErrorScan(Struct, gc=False):
+    """The summary of `ibqueryerrors`, which does not name the ports on which it found nothing."""
+
+    quiet_ports: int
+    thresholds: str = ""
+    suppressed: str = ""
+
+
 class Host(Struct, gc=False):
     devices: dict[str, Device]
     #: Why nothing could be read from the host.
     error: str | None = None
-    #: `sysfs`, `copy`, `rdma statistic` or `perfquery`.
+    #: `sysfs`, `copy`, or the tools whose output was pasted, with commas.
     source: str = "sysfs"
     time: Time | None = None
     uptime: float | None = None
@@ -196,6 +233,10 @@ class Host(Struct, gc=False):
     excluded_virtual: list[str] = []
     #: Unset where they were not asked for, and None where they could not be read.
     network: dict[str, NetworkInterface] | UnsetType | None = UNSET
+    gaps: list[Gap] = []
+    #: Set on a node of a pasted listing of the fabric that is no host, or whose host is not known.
+    role: Literal["switch", "other"] | None = None
+    error_scan: ErrorScan | None = None
 
     @property
     def excluded_adapters(self) -> list[str]:
@@ -204,6 +245,11 @@ class Host(Struct, gc=False):
     @property
     def is_pasted(self) -> bool:
         return self.source not in ("sysfs", "copy")
+
+    @property
+    def shows_every_device(self) -> bool:
+        """Other tools show only the ports that they were asked for, or that have errors."""
+        return not _SOURCES_OF_ALL_DEVICES.isdisjoint(self.source.split(", "))
 
 
 class Snapshot(Struct, kw_only=True):

@@ -156,7 +156,8 @@ class Report:
     @cached_property
     def host_verdicts(self) -> dict[str, Verdict]:
         """In the inventory's order. A host whose only failures are another's fault is not marked for them."""
-        names = [*(self.run.hosts if self.run else ()), *(self.snapshot.hosts if self.snapshot else ())]
+        audited = self.snapshot.hosts if self.snapshot else {}
+        names = [*(self.run.hosts if self.run else ()), *(name for name, host in audited.items() if not host.role)]
         found: dict[str, list[Result]] = {name: [] for name in names} | self.results_by_host
         return {name: overall(results) for name, results in found.items()}
 

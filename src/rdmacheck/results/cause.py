@@ -347,7 +347,7 @@ class Cause(Ranked):
     )
     NOT_UNDERSTOOD = (
         "not-understood",
-        "A part of the pasted output could hold a fault and was not understood, or says that its command failed.",
+        "A part of the pasted output could hold a fault and was not understood.",
         "Read the lines that are named. Paste the output again, whole and as it was printed, or take those lines out.",
     )
     ODD_BOND = (

@@ -116,8 +116,7 @@ def test_a_link_layer_that_cannot_exist_is_refused():
 
 @pytest.mark.parametrize("line", ["> link mlx5_1/1 out_of_buffer 7", "gpu2: SymbolErrorCounter:......65535"])
 def test_pasted_counters_behind_a_prefix_are_not_dropped(line):
-    with pytest.raises(InputError, match="line 2: take away what stands before"):
-        parse_pasted(SOUND_LINK + line, "paste")
+    assert overall(audit(parse_pasted(SOUND_LINK + line, "paste"))) in ("warn", "fail")
 
 
 def test_a_pasted_query_that_failed_is_unknown():

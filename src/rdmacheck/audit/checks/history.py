@@ -10,6 +10,8 @@ from rdmacheck.evidence.snapshot import Device, Host
 from rdmacheck.results import Cause, HostPlace, Result, Verdict
 from rdmacheck.support.text import duration, in_brackets
 
+_NOT_PASTED = "it is in the baseline and not in the paste, so it was not audited."
+
 
 @dataclass(frozen=True, slots=True)
 class Past:
@@ -94,6 +96,8 @@ def _vanished(name: str, now: Host, before: Host, pairs: dict[str, str]) -> Iter
             yield subject.result(
                 "baseline", Verdict.SKIP, Cause.NOT_AUDITED, "it is in the baseline, and is now excluded."
             )
+        elif not now.shows_every_device:
+            yield subject.result("baseline", Verdict.WARN, Cause.NOT_AUDITED, _NOT_PASTED)
         else:
             identity = ", ".join(filter(None, (_guid(old), old.pci)))
             summary = "the device has vanished since the baseline"
@@ -101,7 +105,7 @@ def _vanished(name: str, now: Host, before: Host, pairs: dict[str, str]) -> Iter
             yield subject.result("baseline", Verdict.FAIL, Cause.VANISHED, text, summary)
 
 
-def _follow(history: History, card: Card, past: Past) -> None:
+def _follow(history: History, card: Card, past: Past, host: Host) -> None:
     device, subject = card.device, card.subject
     old_name, old = past.card.name, past.card.device
     if _differ(_guid(device), _guid(old)) or _differ(device.board_id, old.board_id):
@@ -119,9 +123,12 @@ def _follow(history: History, card: Card, past: Past) -> None:
         )
     if not device.error:
         for number in sorted(old.ports.keys() - device.ports.keys()):
-            text = "the port has vanished since the baseline. Check the kernel log."
             port = Subject(HostPlace(card.host, card.name, int(number)), device.emulated)
-            history.findings.append(port.result("baseline", Verdict.FAIL, Cause.VANISHED, text))
+            if host.shows_every_device:
+                text = "the port has vanished since the baseline. Check the kernel log."
+                history.findings.append(port.result("baseline", Verdict.FAIL, Cause.VANISHED, text))
+            else:
+                history.note(port, Cause.NOT_AUDITED, _NOT_PASTED)
     history.past[card.name] = replace(past, restarted=past.rebooted or remade)
 
 
@@ -151,7 +158,8 @@ def trace(name: str, cards: list[Card], now: Host, before: Host | None) -> Histo
     for card in cards:
         if card.name in pairs:
             earlier = Card(name, pairs[card.name], before.devices[pairs[card.name]], card.driver)
-            _follow(history, card, Past(earlier, seconds, rebooted, rebooted=rebooted, whole_seconds=whole_seconds))
+            past = Past(earlier, seconds, rebooted, rebooted=rebooted, whole_seconds=whole_seconds)
+            _follow(history, card, past, now)
         else:
             history.note(card.subject, Cause.NEW, "the device is not in the baseline, so growth is not judged.")
     return history

@@ -28,6 +28,10 @@ class InterfaceCheck:
                 if finding.cause is not Cause.LINK_FLAP or (finding.require(OneCounter).delta or 0) > port_flaps:
                     yield finding
 
+    @property
+    def readable_errors(self) -> int:
+        return sum(check.readable_errors for check in self._checks.values())
+
     def moved(self) -> dict[str, int]:
         """The growth of each counter that moved, as `interface/folder/name`."""
         moved: dict[str, int] = {}

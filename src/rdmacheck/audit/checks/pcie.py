@@ -1,5 +1,6 @@
 """Judge a card's PCIe link and its error counts."""
 
+import math
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
@@ -74,7 +75,8 @@ def _fastest_port(card: Card) -> float:
 
 
 def _too_slow(card: Card, link: PcieLink) -> str:
-    return f"It carries at most {link.gigabits:.0f} Gb/s, and the port runs at {_fastest_port(card):g}."
+    port = f", and the port runs at {_fastest_port(card):g}" if _fastest_port(card) else ""
+    return f"It carries at most {link.gigabits:.0f} Gb/s{port}."
 
 
 def _fell(card: Card, link: PcieLink, earlier: PcieLink) -> Result:
@@ -94,7 +96,10 @@ def _odd(card: Card, link: PcieLink, usual: Majority[PcieLink]) -> Result | None
 
 def _narrow(card: Card, link: PcieLink, pcie: Pcie) -> Result | None:
     best = pcie.best_link
-    if best is None or link.gigabits >= min(best.gigabits, _fastest_port(card)):
+    # Pasted output may show the bus alone, and then nothing says that the card needs less.
+    is_known = any(port.stored.rate or (port.state and not port.is_active) for port in card.ports.values())
+    needed = _fastest_port(card) if is_known else math.inf
+    if best is None or link.gigabits >= min(best.gigabits, needed):
         return None
     summary = f"the PCIe link is {link}, and the card can do {best}"
     text = f"{summary}. {_too_slow(card, link)} {_ADVICE} If that is meant, say so with a policy's `pcie`."

@@ -8,6 +8,7 @@ from rdmacheck.audit.checks.bonds import check_bond
 from rdmacheck.audit.checks.counters import CounterCheck, check_counters
 from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.checks.interfaces import InterfaceCheck
+from rdmacheck.audit.checks.pastes import check_signal
 from rdmacheck.audit.checks.traffic import report_traffic
 from rdmacheck.audit.checks.width import check_width
 from rdmacheck.audit.policy.rules import HostRules
@@ -38,8 +39,16 @@ class DeviceCheck:
                 yield link
             yield from check_width(card, port, self.rules)
             yield from check_bond(port, before, is_spare=port.id in self.spare_ports)
-            if port.counters.folders or not card.device.error:
+            yield from check_signal(port)
+            if self._has_counters_to_judge(port):
                 yield from self._port_counters(port, before, shared.readable_errors, shared_findings)
+
+    def _has_counters_to_judge(self, port: AuditedPort) -> bool:
+        """Where a finding already says why there are none, another is not needed."""
+        if port.counters.folders or (self.host.is_pasted and port.interfaces):
+            return True
+        is_down_in_paste = self.host.is_pasted and port.state is not None and not port.is_active
+        return not self.card.device.error and not is_down_in_paste
 
     def _port_counters(
         self, port: AuditedPort, before: AuditedPort | None, shared_readable: int, shared_findings: list[Result]
@@ -52,7 +61,9 @@ class DeviceCheck:
         else:
             findings = list(check.findings())
             yield from findings
-            yield from self._errors(port, check.readable_errors, findings, beneath)
+            # A paste is judged on what it has, and its pass says what that was.
+            readable = check.readable_errors + (interfaces.readable_errors if self.host.is_pasted else 0)
+            yield from self._errors(port, readable, findings, beneath)
         yield report_traffic(check, self.host, interfaces.moved())
 
     def _counter_check(self, owner: Card | AuditedPort, before: Card | AuditedPort | None) -> CounterCheck:
@@ -64,12 +75,15 @@ class DeviceCheck:
         if device.error:
             text = f"the device could not be read: {device.error}. Check the kernel log."
             yield subject.result("device", Verdict.UNKNOWN, Cause.UNREADABLE, text)
-        elif not device.ports:
+        elif not device.ports and not (self.host.is_pasted and device.pcie):
             yield subject.result("device", Verdict.UNKNOWN, Cause.NO_PORTS, "the device shows no port.")
-        elif self.card.driver.name is None and self.host.source != "perfquery":
+        elif self.card.driver.name is None and (not self.host.is_pasted or self._has_counters_of_driver()):
             driver = f"the driver {device.driver}" if device.driver else "this device's driver"
             text = f"the catalogue does not know {driver}, so only the standard counters are judged."
             yield subject.result("catalogue", Verdict.WARN, Cause.UNKNOWN_DRIVER, text)
+
+    def _has_counters_of_driver(self) -> bool:
+        return any({"netlink", "hw_counters"} & port.counters.folders.keys() for port in self.card.ports.values())
 
     def _link(self, port: AuditedPort, before: AuditedPort | None) -> Result | None:
         """Its state is known, it is active, and it is no slower than in the baseline."""
@@ -97,6 +111,8 @@ class DeviceCheck:
         if was_active:
             text = f"{text} and was active in the baseline. {advice}"
             return port.subject.result("link", Verdict.WARN if is_spare else Verdict.FAIL, Cause.LINK_DOWN, text)
+        if self.host.role and port.stored.phys_state in ("Polling", "Disabled"):
+            return port.subject.result("link", Verdict.SKIP, Cause.UNUSED, f"{text}, as one with no cable is.")
         if is_spare:
             return port.subject.result("link", Verdict.SKIP, Cause.UNUSED, f"{text}, and the policy does not need it.")
         return port.subject.result("link", Verdict.WARN, Cause.INACTIVE, f"{text}. {advice}")
@@ -113,7 +129,7 @@ class DeviceCheck:
         if blind := self._blind_spot(port, readable):
             yield port.subject.result("errors", Verdict.UNKNOWN, *blind)
         elif not any(each.check == "errors" and each.verdict is not Verdict.SKIP for each in (*findings, *beneath)):
-            scope = " that netlink gives" if self.host.source == "rdma statistic" else ""
+            scope = " that netlink gives" if self.host.source == "rdma statistic" else _pasted_scope(self.host)
             text = f"nothing to report in the {counted(readable, 'error counter')}{scope}."
             yield port.subject.result("errors", Verdict.PASS, None, text)
 
@@ -126,11 +142,28 @@ class DeviceCheck:
                 f" network namespace (the RDMA namespace mode is {mode}). Audit from the device's own namespace."
             )
         if not readable:
-            hint = " Paste `perfquery` without -x too." if self.host.source == "perfquery" else ""
-            return Cause.NO_ERROR_COUNTERS, f"the port has no error counter to judge.{hint}"
+            return Cause.NO_ERROR_COUNTERS, f"the port has no error counter to judge.{_what_to_paste(self.host)}"
         if netlink := port.netlink_failure:
             return Cause.UNREADABLE, f"the device gave no statistics through netlink ({netlink})."
         standard = port.counters.folders.get("counters")
-        if standard is not None and "link_downed" not in {*standard.values, *standard.errors}:
+        if (
+            standard is not None
+            and not self.host.is_pasted
+            and "link_downed" not in {*standard.values, *standard.errors}
+        ):
             return Cause.UNREADABLE, "counters/ lacks its error counters, as in a copy that left out unreadable files."
         return None
+
+
+def _pasted_scope(host: Host) -> str:
+    return f" from {host.source}" if host.is_pasted and host.source != "perfquery" else ""
+
+
+def _what_to_paste(host: Host) -> str:
+    if not host.is_pasted:
+        return ""
+    if "perfquery" in host.source:
+        return " Paste `perfquery` without -x too."
+    if "iblinkinfo" in host.source or "ibqueryerrors" in host.source:
+        return " Paste `ibqueryerrors` too, with its summary."
+    return " Paste `perfquery`, `rdma statistic` or `ethtool -S` too."

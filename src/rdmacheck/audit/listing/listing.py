@@ -93,10 +93,11 @@ def _add_host(listing: Listing, names: Names, name: str, host: Host, before: Hos
     if host.error:
         listing.unread.append(Unread.at(HostPlace(name), f"it could not be read: {host.error}"))
         return
+    listing.unread += (Unread.at(HostPlace(name), str(gap)) for gap in host.gaps)
     cards = cards_of(name, host)
     if cards:
         listing.has_devices = True
-    else:
+    elif not host.gaps and not host.role:
         listing.hosts_without_devices.append(name)
     history = trace(name, cards, host, before) if listing.is_compared else History()
     for finding in history.findings:

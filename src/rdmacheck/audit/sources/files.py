@@ -15,7 +15,8 @@ MAX_SNAPSHOT_BYTES = 2**29
 #: As a path, standard input or output.
 STANDARD_STREAM = Path("-")
 
-_STARTS_AS_OBJECT = re.compile(rb'\s*\{\s*"')
+#: mlxlink's JSON is an object too, with one of these two keys first.
+_STARTS_AS_SNAPSHOT = re.compile(rb'\s*\{(?!\s*"(?:result|status)")')
 
 
 class _Header(msgspec.Struct):
@@ -31,18 +32,21 @@ def save_snapshot(snapshot: Snapshot, path: Path) -> None:
 
 
 def load_snapshot(path: Path) -> Snapshot:
-    """A snapshot, gzipped or not, or the output of `rdma statistic` or `perfquery`."""
+    """A snapshot, gzipped or not, or the pasted output of other tools."""
     source = "standard input" if path == STANDARD_STREAM else str(path)
+    if path.is_dir():
+        raise InputError(f"{path}: it is a folder; read a copied tree or an unpacked sosreport with --sysfs-root")
     if path == STANDARD_STREAM:
         content = sys.stdin.buffer.read(MAX_SNAPSHOT_BYTES + 1)
     else:
         content = read_bytes(path, MAX_SNAPSHOT_BYTES)
     content = unpacked(content, MAX_SNAPSHOT_BYTES, source)
-    if not _STARTS_AS_OBJECT.match(content):
+    # In UTF-16, the second byte is zero.
+    if not _STARTS_AS_SNAPSHOT.match(content) or content[1:2] == b"\0":
         text = decode_text(content, source)
-        if not text.lstrip().startswith("{"):
-            return parse_pasted(text, source)
         content = text.encode()
+        if not _STARTS_AS_SNAPSHOT.match(content):
+            return parse_pasted(text, source)
     return _decode(content, source)
 
 

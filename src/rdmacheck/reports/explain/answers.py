@@ -80,7 +80,7 @@ def names() -> list[str]:
 def _not_found(typed: str) -> str:
     by_spelling = {loosely(name): name for name in reversed(names())}
     wanted = loosely(typed)
-    containing = [spelling for spelling in sorted(by_spelling) if wanted and wanted in spelling]
+    containing = [spelling for spelling in sorted(sorted(by_spelling), key=len) if wanted and wanted in spelling]
     near = list(dict.fromkeys([*containing, *get_close_matches(wanted, by_spelling, 3, 0.7)]))
     quoted = ", ".join(f"'{by_spelling[spelling]}'" for spelling in near[:6])
     hint = f"; did you mean {quoted}?" if near else "."

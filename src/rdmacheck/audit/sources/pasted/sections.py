@@ -1,0 +1,129 @@
+"""Split a paste by command and by host."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from rdmacheck.audit.sources.pasted.commands import Command, command_in
+from rdmacheck.audit.sources.pasted.labels import Labels, complaint_about, heading_at, is_device
+from rdmacheck.audit.sources.pasted.lines import TELLING_CHARACTERS, Line
+from rdmacheck.errors import InputError
+from rdmacheck.evidence.snapshot import NAMELESS_HOST
+
+MAX_PASTED_LINES = 500_000
+
+
+class Budget:
+    """A line that many hosts share is read once for each, so a small paste can be too large."""
+
+    def __init__(self, source: str) -> None:
+        self._source, self._left = source, MAX_PASTED_LINES
+
+    def spend(self, lines: int) -> None:
+        self._left -= lines
+        if self._left < 0:
+            raise InputError(f"{self._source}: above the limit of {MAX_PASTED_LINES:,} lines, over all its hosts")
+
+
+@dataclass
+class Section:
+    """What one command printed on each of these hosts."""
+
+    hosts: tuple[str, ...]
+    command: Command
+    #: The device or interface that a heading or a label names.
+    subject: str | None = None
+    #: The line that names the hosts, where their name is more than a prompt's.
+    label: Line | None = None
+    lines: list[Line] = field(default_factory=list)
+
+
+def split_by_host(lines: list[Line], is_output: Callable[[str], bool], budget: Budget) -> list[Section]:
+    sections = []
+    for command, output in _by_command(lines, is_output):
+        sections += _Output(command, output, is_output, budget).sections()
+    return sections
+
+
+def _by_command(lines: list[Line], is_output: Callable[[str], bool]) -> Iterator[tuple[Command, list[Line]]]:
+    command = Command()
+    output: list[Line] = []
+    for line in lines:
+        typed = command_in(line.text[:TELLING_CHARACTERS], command)
+        if typed is None or is_output(line.text):
+            output.append(line)
+        elif not output and is_output(typed.text):
+            # A prompt that was printed without a line end, as after `curl` or `cat`.
+            output.append(line._replace(text=typed.text))
+        else:
+            yield command, output
+            command, output = replace(typed, line=line.number), []
+    yield command, output
+
+
+class _Output:
+    """One command's lines, which may be of many hosts, one after another or interleaved."""
+
+    def __init__(self, command: Command, lines: list[Line], is_output: Callable[[str], bool], budget: Budget) -> None:
+        self._command, self._lines, self._is_output = command, lines, is_output
+        self._budget = budget
+        budget.spend(len(command.targets))
+        self._labels = Labels(lines, command, is_output)
+        self._sections: dict[tuple[tuple[str, ...], str | None], Section] = {}
+        #: What the last headings named.
+        self._hosts: tuple[str, ...] = ()
+        self._subject: str | None = None
+
+    def sections(self) -> list[Section]:
+        index, previous = 0, None
+        while index < len(self._lines):
+            heading = heading_at(self._lines, index, self._command)
+            if heading:
+                self._hosts, self._subject = self._about(heading.names)
+                previous = None
+                self._section(self._hosts, self._subject, self._lines[index])
+            if heading and heading.length:
+                index += heading.length
+            else:
+                previous = self._add(self._lines[index], previous)
+                index += 1
+        return [*self._sections.values(), *self._silent()]
+
+    def _about(self, names: list[str]) -> tuple[tuple[str, ...], str | None]:
+        return (self._hosts, names[0]) if is_device(names[0]) else (tuple(names), None)
+
+    def _add(self, line: Line, previous: Section | None) -> Section:
+        names, text = self._labels.split(line.text)
+        if names:
+            section = self._section(*self._about(names), line)
+        elif failed := complaint_about(text):
+            section = self._section(tuple(failed), None, line)
+        elif previous and self._is_wrapped_from(previous, line):
+            section = previous
+        else:
+            section = self._section(self._hosts, self._subject, line)
+        if text:
+            section.lines.append(line._replace(text=text))
+        return section
+
+    def _is_wrapped_from(self, previous: Section, line: Line) -> bool:
+        """The rest of a long line has no label."""
+        if not previous.lines or previous.lines[-1].number + 1 != line.number:
+            return False
+        return not complaint_about(previous.lines[-1].text) and not self._is_output(line.text)
+
+    def _section(self, hosts: tuple[str, ...], subject: str | None, line: Line) -> Section:
+        self._budget.spend(max(len(hosts) - 1, 0))
+        if (hosts, subject) not in self._sections:
+            # With -N, or for one host, a parallel shell may print no label.
+            only_target = self._command.targets[0] if len(self._command.targets) == 1 else None
+            named = hosts or (only_target or self._command.host or NAMELESS_HOST,)
+            self._sections[hosts, subject] = Section(named, self._command, subject, line if hosts else None)
+        return self._sections[hosts, subject]
+
+    def _silent(self) -> list[Section]:
+        """The hosts that were asked and printed nothing, where others answered."""
+        answered = [section for section in self._sections.values() if section.label]
+        heard = {host.partition(".")[0] for section in answered for host in section.hosts}
+        silent = tuple(host for host in self._command.targets if host.partition(".")[0] not in heard)
+        typed = Line(self._command.line, self._command.text)
+        return [Section(silent, self._command, label=typed)] if answered and silent else []

@@ -1,0 +1,324 @@
+"""Pasted output of each tool, by itself and mixed, and whose it is. The texts follow the tools' formats."""
+
+import json
+import re
+
+import pytest
+
+from rdmacheck.audit import audit
+from rdmacheck.audit.sources.hosts import Collection, snapshot_here
+from rdmacheck.audit.sources.pasted import parse_pasted
+from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
+from rdmacheck.errors import InputError
+from rdmacheck.results import overall
+from tests.unit.audit.support import card_files, findings, fleet, host, write_tree
+from tests.unit.audit.test_inputs import perfquery
+
+CLEAN, STUCK = perfquery(), perfquery(SymbolErrorCounter=65535)
+STATISTIC = "link mlx5_0/1 rx_write_requests 9 out_of_buffer 0 packet_seq_err 0 roce_adp_retrans 0\n"
+SUMMARY = """
+## Summary: 4 nodes checked, {0} bad nodes found
+##          12 ports checked, {0} ports have errors beyond threshold
+## Thresholds:
+## Suppressed:
+"""
+LINKS = """CA: gpu1 mlx5_0:
+      0x0000000000000011      5    1[  ] ==( 2X       53.125 Gbps Active/  LinkUp)==>       1    1[  ] "leaf" ( )
+Switch: 0x0000000000000001 leaf:
+           1    1[  ] ==( 2X       53.125 Gbps Active/  LinkUp)==>       5    1[  ] "gpu1 mlx5_0" ( )
+           1    2[  ] ==(                Down/ Polling)==>             [  ] "" ( )
+"""
+ETHTOOL = """NIC statistics:
+     rx_packets: 5
+     rx_dropped: 12
+     rx_vport_rdma_unicast_bytes: 900
+     rx_crc_errors_phy: 0
+     link_down_events_phy: 1
+     rx_corrected_bits_phy: 8812
+     rx_err_lane_0_phy: 8812
+     rx_prio3_pause: 3988
+"""
+MLXLINK = """Operational Info
+----------------
+State                           : Active
+Physical state                  : LinkUp
+Speed                           : IB-NDR
+Width                           : 4x
+
+Troubleshooting Info
+--------------------
+Status Opcode                   : 0
+Recommendation                  : No issue was observed.
+
+Physical Counters and BER Info
+------------------------------
+Effective Physical Errors       : 0
+Effective Physical BER          : 15E-255
+Raw Physical Errors Per Lane    : 3183333,242074,5,9
+Raw Physical BER                : 1E-8
+Link Down Counter               : 1
+"""
+PCIE = """PCIe Operational (Enabled) Info
+-------------------------------
+Link Speed Active (Enabled)     : 16G-Gen 4 (16G-Gen 4)
+Link Width Active (Enabled)     : 4X (16X)
+"""
+PORT = "/sys/class/infiniband/mlx5_0/ports/1"
+
+
+def ibstat(name="mlx5_0", state="Active", rate=200, lid=5, layer="InfiniBand"):
+    return (
+        f"CA '{name}'\n\tCA type: MT4123\n\tNumber of ports: 1\n\tPort 1:\n\t\tState: {state}\n"
+        f"\t\tPhysical state: LinkUp\n\t\tRate: {rate}\n\t\tBase lid: {lid}\n\t\tLink layer: {layer}\n"
+    )
+
+
+def listing(row, **values):
+    counters = dict.fromkeys(ERROR_NAMES.values(), 0) | values
+    return "".join(row.format(name=name, value=value) + "\n" for name, value in counters.items())
+
+
+def labelled(label, text):
+    return "".join(f"{label}{line}\n" for line in text.splitlines())
+
+
+def judged(text, baseline=None):
+    return audit(parse_pasted(text, "paste"), baseline and parse_pasted(baseline, "baseline"))
+
+
+def problems(text, baseline=None):
+    """Each as `verdict cause place`."""
+    results = (result for result in judged(text, baseline) if result.verdict.is_problem)
+    return {f"{result.verdict} {result.cause} {result.message.partition(': ')[0]}" for result in results}
+
+
+HEALTHY = {
+    "ibstat and perfquery, joined by LID": CLEAN + ibstat(),
+    "joined by -C on RoCE": f"$ ibstat\n{ibstat(lid=0, layer='Ethernet')}$ perfquery -C mlx5_0\n{perfquery(lid=0)}",
+    "rdma link and ethtool": f"link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev ens1\n# ethtool -S ens1\n{ETHTOOL}",
+    "ibstat and the only card's ethtool": ibstat(rate=25, layer="Ethernet") + ETHTOOL,
+    "ibdev2netdev with IPoIB down": "mlx5_0 port 1 ==> ib0 (Down)\n" + STATISTIC,
+    "mlxlink": MLXLINK,
+    "a clean ibqueryerrors": SUMMARY.format(0),
+    "iblinkinfo and ibqueryerrors": LINKS + SUMMARY.format(0),
+    "only congestion": 'Errors for 0x1 "leaf"\n GUID 0x1 port 3: [PortXmitWait == 77]\n' + SUMMARY.format(1),
+    "a loop over files": "$ for f in counters/*; do echo $(basename $f) $(cat $f); done\n" + listing("{name} {value}"),
+    "grep in the folder": listing("{name}:{value}"),
+    "a retry that succeeded": "ibwarn: [7] _do_madrpc: recv failed: Connection timed out\n" + CLEAN,
+    "two samples in which only traffic moved": CLEAN + perfquery(PortXmitData=900),
+    "data by service level": CLEAN + "# PortXmitDataSL counters: Lid 5 port 1\nXmtDataSL0:......88\n",
+    "remarks": f"The link went down 3 times, and 2 jobs fail.\n{STATISTIC}Any ideas? 5 nodes are slow.\n-- \nSam\n",
+    "a remark within the output": CLEAN.replace("LinkDowned", "# nothing so far\nLinkDowned"),
+    "a login": f"Last login: Mon Mar  3 09:12:01 2025 from 10.0.0.4\n$ uname -r\n6.8.0-45\n$ nproc\n64\n{CLEAN}logout\n",
+    "other rdma commands": f"$ rdma dev\n0: mlx5_0: node_type ca fw 28.41.1000\n$ rdma statistic\n{STATISTIC}",
+    "ssh's chatter": labelled(
+        "n1: ", "Warning: Permanently added 'n1' (ED25519) to the list of known hosts.\n" + CLEAN
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_paste_passes(name):
+    assert (problems(HEALTHY[name]), overall(judged(HEALTHY[name]))) == (set(), "pass")
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_no_error_counter_of_a_healthy_paste_is_dropped(name):
+    text = HEALTHY[name]
+    zeros = list(re.finditer(r"(?i)(?:err|downed|discards|dropped|buffer)\w*[ .:]+(0)\b", text))
+    verdicts = {overall(judged(f"{text[: zero.start(1)]}77{text[zero.end(1) :]}")) for zero in zeros}
+    assert "pass" not in verdicts
+
+
+FAULTY = {
+    "one lane in ibstat": (ibstat(rate=25) + CLEAN, "warn link-narrow localhost mlx5_0/1"),
+    "one lane in ibv_devinfo -v": (
+        "hca_id:\tmlx5_0\n\tport:\t1\n\tstate:\tPORT_ACTIVE (4)\n\tport_lid:\t5\n\tlink_layer:\tInfiniBand\n"
+        "\tactive_width:\t1X (1)\n\tactive_speed:\t50.0 Gbps (64)\n" + CLEAN,
+        "warn link-narrow localhost mlx5_0/1",
+    ),
+    "rdma link": (STATISTIC + "link mlx5_1/1 state DOWN physical_state DISABLED", "warn inactive localhost mlx5_1/1"),
+    "rdma -jp link": (
+        STATISTIC + json.dumps([{"ifname": "mlx5_1", "port": 1, "state": "DOWN"}], indent=2),
+        "warn inactive localhost mlx5_1/1",
+    ),
+    "grep of ibstat": (f"{CLEAN}$ ibstat mlx5_3 | grep State\n  State: Down\n", "warn inactive localhost mlx5_3/1"),
+    "a remark in the middle of a row": (
+        STATISTIC.replace("buffer 0", "buffer 0 <-- fine").replace("err 0", "err **1.204**"),
+        "warn old-errors localhost mlx5_0/1",
+    ),
+    "a detail": (
+        CLEAN + "# PortRcvErrorDetails counters: Lid 5 port 1\nPortMalformedPktErrors:...4\n",
+        "warn old-errors localhost lid5/1",
+    ),
+    "bnxt_en": (
+        "$ ethtool -S eth2\nNIC statistics:\n [0]: rx_ucast_packets: 5\n rx_fcs_err_frames: 90\n",
+        "warn old-errors localhost eth2/1",
+    ),
+    "grep of ice": ("$ ethtool -S eth2 | grep crc\n rx_crc_errors.nic: 90\n", "warn old-errors localhost eth2/1"),
+    "an error that the catalogue lacks": (ETHTOOL + " tx_errors_phy: 4\n", "warn unknown-counter localhost unnamed/1"),
+    "a loop over interfaces": (
+        f"== ens1 ==\n{ETHTOOL}== ens2 ==\n{ETHTOOL.replace('events_phy: 1', 'events_phy: 40')}",
+        "warn old-errors localhost ens2/1",
+    ),
+    "mlxlink's complaint": (
+        MLXLINK.replace("No issue was observed.", "Bad signal integrity"),
+        "warn bad-signal localhost unnamed/1",
+    ),
+    "mlxlink's BER": (MLXLINK.replace("15E-255", "4E-9"), "warn bad-signal localhost unnamed/1"),
+    "a dim lane": (
+        f"# mlxlink -d mlx5_4 -m -c\n{MLXLINK}Rx Power Current [dBm]   : 1.1,0.9,-14.6,1.0 [-10..4]\n",
+        "warn bad-signal localhost mlx5_4/1",
+    ),
+    "mlxlink's PCIe": (f"# mlxlink -d mlx5_4 --port_type PCIE\n{PCIE}", "warn pcie-narrow localhost mlx5_4"),
+    "a slow link": (
+        LINKS.replace('"leaf" ( )', '"leaf" ( Could be 106.25 Gbps)') + SUMMARY.format(0),
+        "warn link-narrow gpu1 mlx5_0/1",
+    ),
+    "iblinkinfo -l": (
+        '0x0000000000000011 "   gpu1 HCA-1"      5    1[  ] ==( 4X  10.0 Gbps Initialize/  LinkUp)==>'
+        '  0x0000000000000001      1    1[  ] "leaf" ( )\n',
+        "warn inactive gpu1 HCA-1/1",
+    ),
+    "an adapter with the factory's name": (
+        'Errors for "MT4123 ConnectX6 Mellanox Technologies"\n GUID 0x2a port 1: [LinkDowned == 255]\n',
+        "fail saturated MT4123 ConnectX6 Mellanox Technologies 0x2a port/1",
+    ),
+    "whole paths": (listing(PORT + "/counters/{name}:{value}", link_downed=255), "fail saturated localhost mlx5_0/1"),
+    "cat": (f"{STATISTIC}$ cat {PORT}/hw_counters/out_of_sequence\n88\n", "warn old-errors localhost mlx5_0/1"),
+    "more": (
+        listing("::::::::::::::\ncounters/{name}\n::::::::::::::\n{value}", symbol_error=3),
+        "warn old-errors localhost unnamed/1",
+    ),
+    "a listed state": (f"{STATISTIC}{PORT}/state:1: DOWN\n", "warn inactive localhost mlx5_0/1"),
+    "a listed PCIe link": (
+        "$ cd /sys/class/infiniband/mlx5_0/device\n$ grep . *_link_*\ncurrent_link_speed:2.5 GT/s PCIe\n"
+        "current_link_width:16\nmax_link_speed:16.0 GT/s PCIe\nmax_link_width:16\n",
+        "warn pcie-narrow localhost mlx5_0",
+    ),
+    "a file that cannot be read": (
+        listing("counters/{name}:{value}") + "grep: counters/port_rcv_discards: Invalid argument\n",
+        "unknown unreadable localhost unnamed/1",
+    ),
+    "a part of the files": (f"{PORT}/counters/symbol_error:0\n", "unknown unreadable localhost mlx5_0/1"),
+    "metrics from Prometheus": (
+        'node_infiniband_packet_sequence_errors_total{device="mlx5_0",instance="gpu7:9100",port="1"} 4 1700000000000\n',
+        "warn old-errors gpu7 mlx5_0/1",
+    ),
+    "states alone": (ibstat(), "unknown no-error-counters localhost mlx5_0/1"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_fault_is_named_and_nothing_else(name):
+    text, expected = FAULTY[name]
+    assert problems(text) == {expected}
+
+
+RULE = "-" * 16
+TWO_HOSTS = {
+    "pdsh": labelled("n1: ", CLEAN) + labelled("n2: ", STUCK),
+    "dshbak": f"{RULE}\nn1\n{RULE}\n{CLEAN}{RULE}\nn2\n{RULE}\n{STUCK}",
+    "ansible": f"n1 | CHANGED | rc=0 >>\n{CLEAN}n2 | CHANGED | rc=0 >>\n{STUCK}",
+    "pssh": f"[1] 10:00:01 [SUCCESS] n1\n{CLEAN}[2] 10:00:01 [SUCCESS] n2\n{STUCK}",
+    "prompts": f"[root@n1 ~]# perfquery\n{CLEAN}me@n2:/tmp$ sudo perfquery\n{STUCK}me@n2:/tmp$ \n",
+    "ssh": f"me@admin:~$ ssh n1 perfquery\n{CLEAN}me@admin:~$ ssh -p 22 root@n2 perfquery\n{STUCK}",
+    "a loop": f"me@admin:~$ for h in n1 n2; do echo $h; ssh $h perfquery; done\nn1\n{CLEAN}n2\n{STUCK}",
+    "headings": f"=== n1 ===\n{CLEAN}=== n2 ===\n{STUCK}",
+    "grep over saved files": labelled("n1.txt:", CLEAN) + labelled("n2.txt:", STUCK),
+    "syslog": labelled("Mar  1 02:00:01 n1 check[7]: ", CLEAN) + labelled("Mar  1 02:00:01 n2 check[9]: ", STUCK),
+}
+
+
+@pytest.mark.parametrize("way", TWO_HOSTS)
+def test_each_host_answers_for_its_own_output(way):
+    assert problems(TWO_HOSTS[way]) == {"fail saturated n2 lid5/1"}
+    assert {result.host for result in judged(TWO_HOSTS[way])} == {"n1", "n2"}
+
+
+def test_a_host_is_not_blamed_for_a_lid_that_it_asked_about():
+    assert problems(f"[root@admin ~]# perfquery 5 1\n{STUCK}") == {"fail saturated localhost lid5/1"}
+    assert problems(f"[root@n1 ~]# ibstat\n{ibstat()}[root@n1 ~]# perfquery 5 1\n{STUCK}") == {
+        "fail saturated n1 mlx5_0/1"
+    }
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        (
+            "n2: ssh: connect to host n2 port 22: No route to host\npdsh@admin: n2: ssh exited with exit code 255",
+            "host-down",
+        ),
+        ("n2: root@n2: Permission denied (publickey).", "undetermined"),
+        ("clush: n2: command timeout", "host-down"),
+        ("n2: sudo: a password is required", "unreadable"),
+        ("n2: Bus error", "unreadable"),
+        ("", "unreadable"),
+    ],
+)
+def test_a_host_without_an_answer_is_unknown_by_name(said, cause):
+    assert problems(f"$ pdsh -w n[1-2] perfquery\n{said}\n" + labelled("n1: ", CLEAN)) == {f"unknown {cause} n2"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "[ 8812.004471] mlx5_core 0000:3b:00.0 ens1: Link down",
+        "LnkSta: Speed 8GT/s (downgraded), Width x16",
+        "LinkWidthActive:.................1X",
+        "MII Status: down",
+        "| symbol_error | 65535 |",
+        "#warn: counter SymbolErrors = 13151 (threshold 10) lid 193 port 4",
+        "PortRcvErrors:...................1.2K",
+        "PortRcvErrors:...................0 -> 512",
+        "PortRcvErrors:...................7",
+        "PortRcvErrors:",
+        "link mlx5_0/1 out_of_buffer -3",
+        "link mlx5_0/1 out_of_buffer 0 packet_seq",
+        "link mlx5_0/1 cntn 4 qp-type RC packet_seq_err 9",
+        '[{"ifname": "mlx5_0", "port": 1, "packet_seq_err": 1',
+        'node_infiniband_symbol_error_total{device="mlx5_0",port="1"} NaN',
+        "GUID 0x1 port 3: [PortRcvErrors == 7",
+        "##          2 PMA query failures",
+        "-E- Failed to open device: mlx5_9",
+    ],
+)
+def test_what_could_hold_a_fault_and_is_not_understood_is_unknown_with_its_line(line):
+    (result,) = (result for result in judged(f"{CLEAN}{line}\n") if result.check == "input")
+    assert (result.verdict, f"line {len(CLEAN.splitlines()) + 1}: " in result.message) == ("unknown", True)
+
+
+def test_values_without_names_and_a_trimmed_list_are_unknown():
+    assert problems(f"{STATISTIC}$ cat {PORT}/counters/*\n0\n255\n") == {"unknown not-understood localhost"}
+    assert problems(CLEAN + SUMMARY.format(2)) == {"unknown not-understood the fabric"}
+
+
+def test_two_pastes_are_compared():
+    assert problems(ibstat(state="Down") + CLEAN, ibstat() + CLEAN) == {"fail link-down localhost mlx5_0/1"}
+    assert problems(ibstat() + CLEAN, ibstat() + ibstat("mlx5_1", lid=6) + CLEAN) == {"fail vanished localhost mlx5_1"}
+    assert problems(CLEAN, CLEAN + perfquery(lid=6)) == {"warn not-audited localhost lid6"}
+
+
+def test_a_prompts_short_name_finds_its_host_in_a_snapshot():
+    paste = parse_pasted(f"[root@n1 ~]# perfquery -C mlx5_0\n{perfquery(LinkDownedCounter=1)}", "paste")
+    assert ("fail", "link-flap") in findings(audit(paste, fleet(**{"n1.example.org": host()})))
+
+
+def test_a_paste_for_too_many_hosts_is_refused():
+    with pytest.raises(InputError, match="above the limit of 500,000 lines"):
+        parse_pasted(f"{RULE}\nn[1-90000]\n{RULE}\n{CLEAN}", "paste")
+
+
+def test_a_sosreport_adds_its_rdma_interfaces_to_its_copy_of_sysfs(tmp_path):
+    files = card_files(ports__1__link_layer="Ethernet", device__net__ens1__dev_port=0)
+    saved = {
+        "networking/ethtool_-S_ens1": "NIC statistics:\n rx_fcs_err_frames: 90",
+        "networking/ethtool_-S_eno1": "NIC statistics:\n rx_crc_errors: 5",
+        "networking/ethtool_-S_lo": "no stats available",
+        "infiniband/perfquery_-C_mlx5_0_-P_1": "perfquery: iberror: failed: can't resolve self port",
+    }
+    write_tree(tmp_path / "sys", files | {"class/net/ens1/carrier_down_count": 1})
+    write_tree(tmp_path / "sos_commands", saved)
+    (problem,) = (result for result in audit(snapshot_here(Collection(), tmp_path)) if result.verdict.is_problem)
+    assert (problem.device, problem.details["values"]) == ("mlx5_0", {"rx_fcs_err_frames": 90})
