@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rdmacheck.audit import audit
+from rdmacheck.audit import audit, load_snapshot, save_snapshot
 from rdmacheck.audit.sources.hosts import Collection, snapshot_here
 from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
@@ -95,7 +95,8 @@ def problems(text, baseline=None):
 HEALTHY = {
     "ibstat and perfquery, joined by LID": CLEAN + ibstat(),
     "joined by -C on RoCE": f"$ ibstat\n{ibstat(lid=0, layer='Ethernet')}$ perfquery -C mlx5_0\n{perfquery(lid=0)}",
-    "rdma link and ethtool": f"link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev ens1\n# ethtool -S ens1\n{ETHTOOL}",
+    "rdma link and ethtool": f"link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev ens1\n"
+    f"# ethtool -S ens1\n{ETHTOOL}",
     "ibstat and the only card's ethtool": ibstat(rate=25, layer="Ethernet") + ETHTOOL,
     "ibdev2netdev with IPoIB down": "mlx5_0 port 1 ==> ib0 (Down)\n" + STATISTIC,
     "mlxlink": MLXLINK,
@@ -109,7 +110,11 @@ HEALTHY = {
     "data by service level": CLEAN + "# PortXmitDataSL counters: Lid 5 port 1\nXmtDataSL0:......88\n",
     "remarks": f"The link went down 3 times, and 2 jobs fail.\n{STATISTIC}Any ideas? 5 nodes are slow.\n-- \nSam\n",
     "a remark within the output": CLEAN.replace("LinkDowned", "# nothing so far\nLinkDowned"),
-    "a login": f"Last login: Mon Mar  3 09:12:01 2025 from 10.0.0.4\n$ uname -r\n6.8.0-45\n$ nproc\n64\n{CLEAN}logout\n",
+    "a login": f"Last login: Mon Mar  3 09:12:01 from 10.0.0.4\n$ uname -r\n6.8.0-45\n$ nproc\n64\n{CLEAN}logout\n",
+    "a signature": f"{STATISTIC}As you see, out_of_buffer 0 all over.\n\nSam\n+1 555 0100\n",
+    "a shell's warning": f"bash: warning: setlocale: cannot change locale: No such file or directory\n{STATISTIC}",
+    "lsmod": f"{CLEAN}$ lsmod\nnet_failover   24576  1 virtio_net\n",
+    "smpquery": f"{CLEAN}# Port info: Lid 5 port 1\nLinkWidthEnabled:...1X or 4X\nLinkDownDefState:...Polling\n",
     "other rdma commands": f"$ rdma dev\n0: mlx5_0: node_type ca fw 28.41.1000\n$ rdma statistic\n{STATISTIC}",
     "ssh's chatter": labelled(
         "n1: ", "Warning: Permanently added 'n1' (ED25519) to the list of known hosts.\n" + CLEAN
@@ -226,6 +231,7 @@ TWO_HOSTS = {
     "a loop": f"me@admin:~$ for h in n1 n2; do echo $h; ssh $h perfquery; done\nn1\n{CLEAN}n2\n{STUCK}",
     "headings": f"=== n1 ===\n{CLEAN}=== n2 ===\n{STUCK}",
     "grep over saved files": labelled("n1.txt:", CLEAN) + labelled("n2.txt:", STUCK),
+    "brackets": labelled("[n1] ", CLEAN) + labelled("[n2] ", STUCK),
     "syslog": labelled("Mar  1 02:00:01 n1 check[7]: ", CLEAN) + labelled("Mar  1 02:00:01 n2 check[9]: ", STUCK),
 }
 
@@ -275,6 +281,8 @@ def test_a_host_without_an_answer_is_unknown_by_name(said, cause):
         "PortRcvErrors:...................7",
         "PortRcvErrors:",
         "link mlx5_0/1 out_of_buffer -3",
+        "link mlx5_0/1 packet_seq_err [912] out_of_buffer 0",
+        "65535 symbol_error",
         "link mlx5_0/1 out_of_buffer 0 packet_seq",
         "link mlx5_0/1 cntn 4 qp-type RC packet_seq_err 9",
         '[{"ifname": "mlx5_0", "port": 1, "packet_seq_err": 1',
@@ -287,6 +295,24 @@ def test_a_host_without_an_answer_is_unknown_by_name(said, cause):
 def test_what_could_hold_a_fault_and_is_not_understood_is_unknown_with_its_line(line):
     (result,) = (result for result in judged(f"{CLEAN}{line}\n") if result.check == "input")
     assert (result.verdict, f"line {len(CLEAN.splitlines()) + 1}: " in result.message) == ("unknown", True)
+
+
+def test_a_failure_is_not_laid_on_the_host_that_printed_before_it():
+    paste = labelled("castor: ", CLEAN) + "pollux: perfquery: iberror: failed: smp query portinfo failed\n"
+    assert problems(paste) == {"unknown unreadable pollux"}
+    assert problems(f"[root@n1 ~]# perfquery\n{CLEAN}[root@n2 ~]# ibstat\n[root@n2 ~]#") == {"unknown unreadable n2"}
+
+
+def test_an_error_in_another_language_leaves_its_host_unknown():
+    paste = f"me@n1:~$ perfquery\n{CLEAN}me@n2:~$ perfquery\nperfquery: Befehl nicht gefunden.\n"
+    assert problems(paste) == {"unknown unreadable n2"}
+
+
+def test_a_paste_survives_storage(tmp_path):
+    paste = parse_pasted(f"{LINKS}{SUMMARY.format(0)}$ dmesg\n[ 1.5] mlx5_core ens1: Link down\n", "paste")
+    save_snapshot(paste, tmp_path / "saved.json")
+    assert audit(load_snapshot(tmp_path / "saved.json")) == audit(paste)
+    assert ("unknown", "not-understood") in findings(audit(paste))
 
 
 def test_values_without_names_and_a_trimmed_list_are_unknown():

@@ -26,7 +26,7 @@ def check_paste(name: str, host: Host) -> Iterator[Result]:
 
 def _unread(subject: Subject, gap: Gap, text: str) -> Result:
     if gap.trouble is Trouble.FAILED:
-        cause, advice = Cause.UNREADABLE, "Mend that, and paste the output again."
+        cause, advice = Cause.UNREADABLE, "Find why, and paste the output again."
     elif gap.trouble is Trouble.AT_ODDS:
         cause, advice = Cause.NOT_UNDERSTOOD, "To compare two samples, give one as --baseline."
     else:

@@ -165,5 +165,5 @@ def _what_to_paste(host: Host) -> str:
     if "perfquery" in host.source:
         return " Paste `perfquery` without -x too."
     if "iblinkinfo" in host.source or "ibqueryerrors" in host.source:
-        return " Paste `ibqueryerrors` too, with its summary."
-    return " Paste `perfquery`, `rdma statistic` or `ethtool -S` too."
+        return " Add the output of `ibqueryerrors`, with its summary."
+    return " Add the output of `perfquery`, `rdma statistic` or `ethtool -S`."

@@ -60,11 +60,21 @@ class Block:
 
 def split_by_tool(section: Section, tools: Sequence[Tool], unknown: Tool, paste: Paste) -> Iterator[Block]:
     runs = list(_runs(section, tools, unknown))
+    named_at = section.label or _unanswered(section, runs[0][0] is not unknown, tools)
     for host in section.hosts:
-        if section.label:
+        if named_at:
             record = paste.record(host)
-            record.named_at = record.named_at or section.label
+            record.named_at = record.named_at or named_at
         yield from (Block(tool, host, section, paste, lines) for tool, lines in runs)
+
+
+def _unanswered(section: Section, has_run_tool: bool, tools: Sequence[Tool]) -> Line | None:
+    """The first line, where a prompt's host printed only something else, such as an error in another language."""
+    if not has_run_tool or not section.command.host:
+        return None
+    texts = (line.text[:TELLING_CHARACTERS] for line in section.lines)
+    is_understood = any(is_failure(text) or any(tool.prints(text) for tool in tools) for text in texts)
+    return None if is_understood else next(iter(section.lines), None)
 
 
 def _runs(section: Section, tools: Sequence[Tool], unknown: Tool) -> Iterator[tuple[Tool, list[Line]]]:

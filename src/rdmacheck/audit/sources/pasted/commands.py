@@ -64,7 +64,7 @@ class Command:
         return found or []
 
     def runs(self, *programs: str) -> bool:
-        return any(posixpath.basename(word) in programs for word in self.words)
+        return any(word.rpartition("/")[2] in programs for word in self.words)
 
     def option(self, programs: tuple[str, ...], short: str, long: str) -> str | None:
         """None too where a variable of the shell hides the value."""
@@ -75,6 +75,10 @@ class Command:
             if word.startswith(f"{long}=") or (word.startswith(short) and not word.startswith("--")):
                 return literal(word.removeprefix(f"{long}=").removeprefix(short))
         return None
+
+    @property
+    def is_redirected(self) -> bool:
+        return "|" in self.text or ">" in self.text
 
     @property
     def is_parallel(self) -> bool:

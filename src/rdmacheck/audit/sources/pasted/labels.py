@@ -36,6 +36,8 @@ _DEVICE = re.compile(
     r"(?:mlx[45]_(?:bond_|ib)?|bnxt_re(?:_bond)?|irdma|hfi1_|qib|efa_?|rxe|erdma_?|ionic_|ib|eth|bond)\d+"
     r"|(?:en[ops]|ib[ops]|roce[ops]|rdmap)\d\w*"
 )
+#: Among proven labels, and unlike the dotted names of infiniband-diags.
+_HOST_LIKE = re.compile(r"[A-Za-z][A-Za-z.-]{0,60}\d[A-Za-z\d.-]{0,99}: ")
 _SAVED_AS = re.compile(r"\.(?:txt|log|out)$")
 
 
@@ -107,18 +109,18 @@ class Labels:
 
     def __init__(self, lines: Sequence[Line], command: Command, is_output: Callable[[str], bool]) -> None:
         self._is_output = is_output
-        proven, possible = set(command.targets), set()
-        for line in lines:
-            label = _LABEL.match(line.text)
-            if label is None or label["names"] in proven or not self._may_be_label(label):
-                continue
-            has_digit = _has_digit(label["names"])
-            is_failed_host = is_failure(label["rest"]) and (has_digit or command.is_parallel)
-            if is_output(label["rest"]) or is_failed_host:
+        found = filter(None, (_LABEL.match(line.text) for line in lines))
+        labels = [label for label in found if self._may_be_label(label)]
+        proven = {*command.targets, *(name for line in lines for name in complaint_about(line.text))}
+        for label in labels:
+            if label["names"] not in proven and is_output(label["rest"]):
                 proven.add(label["names"])
-            elif has_digit and re.fullmatch(r"[A-Za-z][^_]*", label["names"]) and not label["rest"].startswith("."):
-                possible.add(label["names"])
-        self._names = proven | possible if proven else set()
+        # A failed program's name has no digit, so only where hosts are named like that is such a label a host.
+        are_plain_words = not all(map(_has_digit, proven)) or (command.is_parallel and not proven)
+        failed = (label["names"] for label in labels if is_failure(label["rest"]))
+        proven.update(name for name in failed if are_plain_words or _has_digit(name))
+        likely = (label["names"] for label in labels if _HOST_LIKE.match(label.string))
+        self._names = proven.union(likely) if proven else proven
 
     def _may_be_label(self, label: re.Match[str]) -> bool:
         name = label["names"].lower()

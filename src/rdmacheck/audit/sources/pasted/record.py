@@ -105,7 +105,7 @@ class Record:
 
     def count_on_port(self, address: Address, folder: str, name: str, text: str, line: Line) -> None:
         self.count(self.port(address).counters, folder, name, text, line)
-        if name in ERROR_NAMES.values() and folder in _STANDARD_FOLDERS:
+        if folder == "counters" or (folder == "counters_ext" and name in ERROR_NAMES.values()):
             self.asked_for_errors.add(address)
 
     def describe(self, address: Address, field: str, text: str, line: Line) -> None:

@@ -6,10 +6,15 @@ from dataclasses import dataclass, field, replace
 from rdmacheck.audit.sources.pasted.commands import Command, command_in
 from rdmacheck.audit.sources.pasted.labels import Labels, complaint_about, heading_at, is_device
 from rdmacheck.audit.sources.pasted.lines import TELLING_CHARACTERS, Line
+from rdmacheck.audit.sources.pasted.suspicion import is_failure
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import NAMELESS_HOST
 
 MAX_PASTED_LINES = 500_000
+
+_SHORTEST_WRAPPED_LINE = 40
+#: They print nothing on a host that has lost its devices.
+_DEVICE_LISTS = ("ibstat", "ibstatus", "ibv_devinfo")
 
 
 class Budget:
@@ -84,20 +89,21 @@ class _Output:
             if heading and heading.length:
                 index += heading.length
             else:
-                previous = self._add(self._lines[index], previous)
+                previous = self._add(index, previous)
                 index += 1
         return [*self._sections.values(), *self._silent()]
 
     def _about(self, names: list[str]) -> tuple[tuple[str, ...], str | None]:
         return (self._hosts, names[0]) if is_device(names[0]) else (tuple(names), None)
 
-    def _add(self, line: Line, previous: Section | None) -> Section:
+    def _add(self, index: int, previous: Section | None) -> Section:
+        line = self._lines[index]
         names, text = self._labels.split(line.text)
         if names:
             section = self._section(*self._about(names), line)
         elif failed := complaint_about(text):
             section = self._section(tuple(failed), None, line)
-        elif previous and self._is_wrapped_from(previous, line):
+        elif previous and self._is_wrapped(index):
             section = previous
         else:
             section = self._section(self._hosts, self._subject, line)
@@ -105,11 +111,12 @@ class _Output:
             section.lines.append(line._replace(text=text))
         return section
 
-    def _is_wrapped_from(self, previous: Section, line: Line) -> bool:
+    def _is_wrapped(self, index: int) -> bool:
         """The rest of a long line has no label."""
-        if not previous.lines or previous.lines[-1].number + 1 != line.number:
+        before, line = self._lines[index - 1], self._lines[index]
+        if before.number + 1 != line.number or len(before.text) < _SHORTEST_WRAPPED_LINE:
             return False
-        return not complaint_about(previous.lines[-1].text) and not self._is_output(line.text)
+        return not (complaint_about(before.text) or is_failure(line.text) or self._is_output(line.text))
 
     def _section(self, hosts: tuple[str, ...], subject: str | None, line: Line) -> Section:
         self._budget.spend(max(len(hosts) - 1, 0))
@@ -121,9 +128,10 @@ class _Output:
         return self._sections[hosts, subject]
 
     def _silent(self) -> list[Section]:
-        """The hosts that were asked and printed nothing, where others answered."""
-        answered = [section for section in self._sections.values() if section.label]
-        heard = {host.partition(".")[0] for section in answered for host in section.hosts}
-        silent = tuple(host for host in self._command.targets if host.partition(".")[0] not in heard)
-        typed = Line(self._command.line, self._command.text)
-        return [Section(silent, self._command, label=typed)] if answered and silent else []
+        """The hosts that were asked and printed nothing."""
+        command = self._command
+        heard = {host.partition(".")[0] for each in self._sections.values() if each.label for host in each.hosts}
+        silent = [host for host in command.targets if heard and host.partition(".")[0] not in heard]
+        if command.host and not self._lines and command.runs(*_DEVICE_LISTS) and not command.is_redirected:
+            silent = [command.host]
+        return [Section(tuple(silent), command, label=Line(command.line, command.text))] if silent else []

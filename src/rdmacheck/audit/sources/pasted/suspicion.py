@@ -10,13 +10,14 @@ _FAILURE = re.compile(
     r"|no ib devices found|failed to (?:get|open|query)|^fatal error:|ib device '?\S{1,99} wasn't found"
     r"|exited with (?:exit|error) code|command timeout|^ssh: |host key verification failed|^sudo: .{0,99}required"
     r"|connection (?:timed out|refused|reset|closed by)|no route to host|\| (?:FAILED|UNREACHABLE)|\[FAILURE\]"
-    r"|^killed$|input/output error|: invalid argument$|^curl: \(\d",
+    r"|^killed$|input/output error|: invalid argument$|^curl: \(\d|^usage: |unrecognized option|bad command line",
     re.IGNORECASE,
 )
 #: infiniband-diags warns of missing features and of retries too.
 _FAILED_WARNING = re.compile(r"ibwarn: (?!.*\bretry \d|.*attempting full scan).*(?:fail|can't|cannot|error|timed out)")
 _BAD_STATE = re.compile(
-    r"(?:state|mii status|link status)\W{0,3}[:=][\s.\"]{0,40}(?:\d: ?)?(?:port_)?(?:down|init|polling|disable|armed)"
+    r"(?:(?<!def)state|mii status|link status)\W{0,3}[:=][\s.\"]{0,40}"
+    r"(?:\d: ?)?(?:port_)?(?:down|init|polling|disable|armed)"
     r"|\b(?:ib\d|link \S{1,99}/\d).{0,200}\bstate (?:down|init|armed)|link detected: no|\(downgraded\)|down/ ?polling"
     r"|could be \d{1,2}X|\(1X [A-Z]DR|width\w{0,9}[:\s.]{1,40}1X\b(?! or)|^-W- |\[\w{1,40} == [1-9]"
     r"|^\d: (?:down|init|armed|polling|disabled)$|==> \S{1,99} \(down\)",
@@ -32,6 +33,7 @@ _NAMED_NUMBER = re.compile(
     r"(?P<number>0x[0-9a-f]{1,16}|\d{1,20})",
     re.IGNORECASE,
 )
+_NUMBER_FIRST = re.compile(r"(?<!\S)[1-9][\d,]{0,25} +(?P<name>\w{4,60})(?!\w| +\d)")
 _ONLY_NUMBERS = re.compile(r"[\d\s,;|]+")
 #: In PortInfo these are limits, and count nothing.
 _THRESHOLDS = ("localphyserr", "overrunerr")
@@ -39,7 +41,8 @@ _THRESHOLDS = ("localphyserr", "overrunerr")
 
 def is_failure(text: str) -> bool:
     """It is a program's word that it could not do what was asked."""
-    return bool(_FAILURE.search(text) or _FAILED_WARNING.match(text))
+    is_mere_warning = "warning:" in text.lower()
+    return bool(_FAILED_WARNING.match(text) or (_FAILURE.search(text) and not is_mere_warning))
 
 
 def could_hold_fault(text: str, context: str) -> bool:
@@ -50,6 +53,8 @@ def could_hold_fault(text: str, context: str) -> bool:
         return True
     if _ONLY_NUMBERS.fullmatch(text):
         return _is_above_zero(text) and ("counter" in context.lower() or sounds_like_error(context))
+    if any(is_error_counter(found["name"]) for found in _NUMBER_FIRST.finditer(text)):
+        return True
     return any(map(_counts_errors, _NAMED_NUMBER.finditer(text)))
 
 
@@ -61,5 +66,6 @@ def _counts_errors(found: re.Match[str]) -> bool:
     name = found["name"]
     if not _is_above_zero(found["number"]) or name.lower() in _THRESHOLDS:
         return False
-    is_field = "_" in name or not set(found["between"]).isdisjoint(":=|")
+    is_whole_line = "_" in name and found.end() == len(found.string)
+    is_field = is_whole_line or not set(found["between"]).isdisjoint(":=|")
     return is_error_counter(name) or (is_field and sounds_like_error(name))

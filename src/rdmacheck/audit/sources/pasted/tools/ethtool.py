@@ -39,10 +39,10 @@ def _prints(text: str) -> bool:
 def _folder_for(name: str, text: str) -> str:
     if unknown_driver().describe("ethtool", name):
         return "ethtool"
-    if any(word in name for word in FLOW_CONTROL_WORDS):
-        return "netdev"
     is_alarming = is_error_counter(name) or (_ALARMING.search(name) and not _EVERYDAY.search(name))
-    return "ethtool" if is_alarming and values.count(text) else "statistics"
+    if is_alarming and values.count(text):
+        return "ethtool"
+    return "netdev" if any(word in name for word in FLOW_CONTROL_WORDS) else "statistics"
 
 
 def _interface_asked_for(block: Block) -> str | None:

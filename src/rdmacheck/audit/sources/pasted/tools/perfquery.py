@@ -21,7 +21,7 @@ _FOLDERS = {"port": "counters", "port extended": "counters_ext"}
 _FIELD = re.compile(r"(?P<name>\w+):(?P<dots>[.\u2026]*)\s*(?P<value>.*)")
 _FIELD_WITHIN_LINE = re.compile(r"\s(?=\w{1,40}:\.{2}|# Port)")
 _SELECTORS = ("portselect", "counterselect", "counterselect2")
-_LID = re.compile(r"\bLid\s+(\d{1,9})", re.IGNORECASE)
+_LID = re.compile(r"\bLid\s+(0x[0-9a-f]{1,4}|\d{1,9})", re.IGNORECASE)
 _OPTIONS_WITH_VALUES = ("-C", "--Ca", "-P", "--Port", "-t", "--timeout", "-s", "--sm_port", "-y", "-z", "--config")
 
 
@@ -140,7 +140,7 @@ class _Reader:
 
 def _lid_in(text: str) -> int | None:
     lid = _LID.search(text)
-    return int(lid[1]) if lid else None
+    return values.count(lid[1]) if lid else None
 
 
 TOOL = Tool("perfquery", lambda block: _Reader(block).read(), _prints, re.compile(r"\bperfquery\b"))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from rdmacheck.audit.sources.pasted.blocks import Block, Tool
 from rdmacheck.audit.sources.pasted.lines import Line
@@ -36,16 +36,20 @@ class _Row:
         self._words: list[tuple[str, Line]] = []
         self._line = line
 
-    def is_continued_by(self, text: str) -> bool:
+    def is_continued_by(self, text: str, line: Line) -> bool:
+        """Remarks and prompts of any shape may follow a row, so a line must show that it belongs."""
         words = REMARK.split(text, maxsplit=1)[0].split()
         if not words or is_failure(text):
             return False
-        awaits_count = bool(self._words) and not _is_number(self._words[-1][0])
-        if awaits_count and any(map(_is_number, words[:_MOST_WORDS_IN_NAME])):
-            return True
-        has_counter = any(_NAME_LIKE.fullmatch(name) and _is_number(value) for name, value in pairwise(words))
-        is_only_counters = all(_is_number(word) or _NAME_LIKE.fullmatch(word) for word in words)
-        return is_only_counters or (has_counter and any(map(_known, words))) or bool(_known(" ".join(words[:-1])))
+        name = list(takewhile(lambda word: not _is_number(word), words))
+        last_word, last_line = self._words[-1] if self._words else ("0", self._line)
+        if not _is_number(last_word):
+            return len(name) < min(len(words), _MOST_WORDS_IN_NAME + 1) or len(words) == 1
+        is_counters = any(map(_known, words)) or all(_is_number(word) or _NAME_LIKE.fullmatch(word) for word in words)
+        if not name:
+            may_be_broken = last_word != "0" and last_line.number + 1 == line.number
+            return may_be_broken and is_counters
+        return bool(_known(" ".join(name))) or (len(name) == 1 and bool(_NAME_LIKE.fullmatch(name[0])) and is_counters)
 
     def add(self, text: str, line: Line) -> None:
         counters, *remark = REMARK.split(text, maxsplit=1)
@@ -58,19 +62,19 @@ class _Row:
     def store(self) -> None:
         record = self._block.record
         record.port(self._address)
-        for name, digits, line in self._pairs():
-            if digits:
+        for words, digits, line in self._pairs():
+            if digits and (name := _name_of(words)):
                 record.count_on_port(self._address, "netlink", name, digits, line)
             else:
-                record.doubt(line, f"'{name:.60}' has no value; is the output truncated?")
+                record.doubt(line, f"'{' '.join(words):.60}' has no value")
 
-    def _pairs(self) -> Iterator[tuple[str, str, Line]]:
+    def _pairs(self) -> Iterator[tuple[list[str], str, Line]]:
         name: list[str] = []
         digits: list[str] = []
         last = self._line
         for word, line in self._words:
             if not _is_number(word) and digits:
-                yield _name_of(name), "".join(digits), last
+                yield name, "".join(digits), last
                 name, digits = [], []
             if not _is_number(word):
                 name.append(word)
@@ -79,13 +83,16 @@ class _Row:
                 digits.append(f" {word}" if digits and line is last else word)
             last = line
         if name or digits:
-            yield _name_of(name), "".join(digits), last
+            yield name, "".join(digits), last
 
 
-def _name_of(words: list[str]) -> str:
-    """A terminal may have broken it, and words that are no part of it may stand before it."""
-    spaced = " ".join(words)
-    return _known(spaced) or _known("".join(words)) or _known("".join(words[-1:])) or spaced
+def _name_of(words: list[str]) -> str | None:
+    """A terminal may have broken it, and a remark may stand before it. None if a counter before it has no value."""
+    if whole := _known(" ".join(words)) or _known("".join(words)):
+        return whole
+    if not words or any(map(_known, words[:-1])):
+        return None
+    return _known(words[-1]) or " ".join(words)
 
 
 def _read(block: Block) -> None:
@@ -93,7 +100,7 @@ def _read(block: Block) -> None:
     for line in block.lines:
         for text in _ROW_WITHIN_LINE.split(line.text):
             start = _ROW.match(text)
-            if row and not start and row.is_continued_by(text):
+            if row and not start and row.is_continued_by(text, line):
                 row.add(text, line)
                 continue
             if row and start:

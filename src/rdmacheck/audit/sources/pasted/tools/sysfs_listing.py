@@ -13,8 +13,8 @@ from rdmacheck.audit.sources.pasted.tools.sysfs_files import FileStore, is_wante
 _PATH = r"(?P<path>(?:[0-9a-f]{4}:[0-9a-f]{2}(?::[0-9a-f]{2}\.\d|(?=/))|[\w./,@+-]){1,400}+)"
 _BANNER = re.compile(r"==> (?P<path>.{1,400}) <==$")
 _PAIR = re.compile(rf"{_PATH}(?:\s*(?:[-=]>|[:=])\s*|\s+)(?P<value>.*)")
-#: As irdma has them.
-_NAME_WITH_SPACES = re.compile(r"(?P<path>(?:\S{0,400}/)?hw_counters/\w+(?: [A-Za-z]+){1,5}): ?(?P<value>\d.*)")
+#: As irdma and hfi1 have them.
+_NAME_WITH_SPACES = re.compile(r"(?P<path>(?:\S{0,400}/)?hw_counters/\w+(?: \w+){1,5}): ?(?P<value>\d.*)")
 _ONLY_PATH = re.compile(rf"{_PATH}:?$")
 _UNREADABLE = re.compile(rf"(?:cat|grep|head|tail): (?:error reading )?'?{_PATH}'?: (?P<reason>.{{1,99}})")
 _OF_SYSFS = re.compile(r"(?:^|/)(?:(?:hw_)?counters(?:_ext)?|ports/\d+)/\w|/sys/(?:class|devices|bus)/")
@@ -79,7 +79,7 @@ class _Reader:
 
     def _await(self, path: str | None, line: Line | None) -> None:
         if self._named_by and self._awaited and _is_counter(posixpath.basename(self._awaited[0])):
-            self._block.record.doubt(self._named_by, f"{self._awaited[0]} has no value; is the output truncated?")
+            self._block.record.doubt(self._named_by, f"{self._awaited[0]} has no value")
         self._awaited, self._named_by = [path] if path else [], line
 
     def _unreadable(self, failed: re.Match[str], line: Line) -> None:
