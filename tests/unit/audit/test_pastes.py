@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rdmacheck.audit import audit, load_snapshot, save_snapshot
+from rdmacheck.audit import audit, load_snapshot, parse_policy, save_snapshot
 from rdmacheck.audit.sources.hosts import Collection, snapshot_here
 from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
@@ -313,6 +313,17 @@ def test_a_paste_survives_storage(tmp_path):
     save_snapshot(paste, tmp_path / "saved.json")
     assert audit(load_snapshot(tmp_path / "saved.json")) == audit(paste)
     assert ("unknown", "not-understood") in findings(audit(paste))
+
+
+def test_a_policy_does_not_fail_a_host_for_ports_that_were_not_asked_about():
+    paste = parse_pasted(labelled("ib01: ", CLEAN), "paste")
+    results = audit(paste, policy=parse_policy({"expect": {"ports": 8}}))
+    assert {(each.verdict, each.host) for each in results if each.cause == "missing-ports"} == {("unknown", "ib01")}
+
+
+def test_a_long_row_straight_after_a_prompt_is_read_whole():
+    row = STATISTIC.replace("link mlx5_0/1", "link mlx5_0/1" + " rx_read_requests 1" * 40).replace("err 0", "err 4")
+    assert problems(f"me@n1:~$ {row}") == {"warn old-errors n1 mlx5_0/1"}
 
 
 def test_values_without_names_and_a_trimmed_list_are_unknown():

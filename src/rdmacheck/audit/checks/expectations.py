@@ -55,7 +55,8 @@ def _count(subject: Subject, host: Host, cards: list[Card], expectation: Expecta
     if active > expected:
         return subject.result("expect", Verdict.WARN, Cause.EXTRA_PORTS, f"{summary}.")
     unseen = sum(port.state is None for port in ports)
-    if active + unseen >= expected or any(card.device.error and not card.ports for card in cards):
+    may_have_more = not host.shows_every_device or any(card.device.error and not card.ports for card in cards)
+    if active + unseen >= expected or may_have_more:
         text = f"{summary}; some ports' states are not known."
         return subject.result("expect", Verdict.UNKNOWN, Cause.MISSING_PORTS, text)
     unread = _unread(host, expectation)

@@ -33,7 +33,7 @@ _ECHOED_HEADING = re.compile(
     re.IGNORECASE,
 )
 _DEVICE = re.compile(
-    r"(?:mlx[45]_(?:bond_|ib)?|bnxt_re(?:_bond)?|irdma|hfi1_|qib|efa_?|rxe|erdma_?|ionic_|ib|eth|bond)\d+"
+    r"(?:mlx[45]_(?:bond_|ib)?|bnxt_re(?:_bond)?|irdma|hfi1_|qib|efa_?|rxe|erdma_?|ionic_|ib|eth|bond)(?!0\d)\d+"
     r"|(?:en[ops]|ib[ops]|roce[ops]|rdmap)\d\w*"
 )
 #: Among proven labels, and unlike the dotted names of infiniband-diags.

@@ -53,15 +53,17 @@ def _by_command(lines: list[Line], is_output: Callable[[str], bool]) -> Iterator
     command = Command()
     output: list[Line] = []
     for line in lines:
-        typed = command_in(line.text[:TELLING_CHARACTERS], command)
+        start = line.text[:TELLING_CHARACTERS]
+        typed = command_in(start, command)
         if typed is None or is_output(line.text):
             output.append(line)
-        elif not output and is_output(typed.text):
-            # A prompt that was printed without a line end, as after `curl` or `cat`.
-            output.append(line._replace(text=typed.text))
-        else:
-            yield command, output
-            command, output = replace(typed, line=line.number), []
+            continue
+        yield command, output
+        command, output = replace(typed, line=line.number), []
+        # Output may have been pasted straight after a prompt.
+        if is_output(typed.text):
+            command = replace(command, text="")
+            output.append(line._replace(text=line.text[len(start) - len(typed.text) :]))
     yield command, output
 
 
@@ -94,7 +96,8 @@ class _Output:
         return [*self._sections.values(), *self._silent()]
 
     def _about(self, names: list[str]) -> tuple[tuple[str, ...], str | None]:
-        return (self._hosts, names[0]) if is_device(names[0]) else (tuple(names), None)
+        is_host = not is_device(names[0]) or names[0] in self._command.targets
+        return (tuple(names), None) if is_host else (self._hosts, names[0])
 
     def _add(self, index: int, previous: Section | None) -> Section:
         line = self._lines[index]
