@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from rdmacheck.audit.sources.pasted import parse_pasted
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Snapshot
 from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
@@ -46,6 +45,9 @@ def load_snapshot(path: Path) -> Snapshot:
         text = decode_text(content, source)
         content = text.encode()
         if not _STARTS_AS_SNAPSHOT.match(content):
+            # Imported here, since compiling the readers' patterns would slow every prolog's audit.
+            from rdmacheck.audit.sources.pasted import parse_pasted
+
             return parse_pasted(text, source)
     return _decode(content, source)
 

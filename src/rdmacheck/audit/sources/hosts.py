@@ -14,7 +14,6 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.selectio
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.snapshot import HOST_SECONDS, collect
 from rdmacheck import engine
 from rdmacheck.audit.sources.files import load_snapshot
-from rdmacheck.audit.sources.sosreport import add_saved_commands, is_sosreport
 from rdmacheck.engine import Event, Target
 from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction
 from rdmacheck.engine.reach import open_fleet
@@ -80,7 +79,10 @@ def snapshot_here(collection: Collection, sysfs_root: Path | None = None) -> Sna
         host = host_from_record(collect({**collection.arguments(), "sysfs_root": str(root)})["host"])
     except OSError as error:
         raise RdmacheckError(f"{root}: cannot read the devices: {error.strerror}") from error
-    if sysfs_root and is_sosreport(sysfs_root):
+    if sysfs_root and (sysfs_root / "sos_commands").is_dir():
+        # Imported here for the reason that `load_snapshot` gives.
+        from rdmacheck.audit.sources.sosreport import add_saved_commands
+
         add_saved_commands(host, sysfs_root, collection.include, collection.exclude)
     return assemble({host.hostname or NAMELESS_HOST: host})
 

@@ -26,10 +26,6 @@ _SPACE = re.compile(r"_(?=-)|(?<=-[A-Za-z])_")
 _HOSTNAME_FILES = (f"{_COMMANDS}/host/hostname", f"{_COMMANDS}/general/hostname", "hostname")
 
 
-def is_sosreport(folder: Path) -> bool:
-    return (folder / _COMMANDS).is_dir()
-
-
 def add_saved_commands(host: Host, folder: Path, include: Sequence[str], exclude: Sequence[str]) -> None:
     """Where sysfs was copied, it says which devices there are, and a command that failed or differs is no finding."""
     host.hostname = host.hostname or _hostname(folder)
