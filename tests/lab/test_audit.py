@@ -56,7 +56,8 @@ def test_an_audit_reads_everything_and_leaves_no_trace(lab, tmp_path):
     node = load_snapshot(tmp_path / "s.json").hosts["node1"]
     port = node.devices["rxe0"].ports["1"]
     assert set(port.counters) == {"counters", "hw_counters", "netlink", "netdev"}
-    assert set(port.interfaces["data0"].counters["interface"].values) == {"carrier_down_count", "rx_crc_errors"}
+    errors = {f"rx_{kind}_errors" for kind in ("crc", "fifo", "missed", "over")}
+    assert set(port.interfaces["data0"].counters["interface"].values) == {"carrier_down_count", *errors}
     assert (port.interfaces["data0"].up, port.interfaces["data0"].failed_sources) == (True, {})
     assert (port.netdev, port.mtu, len(port.gids), bool(node.boot_id)) == ("data0", 9000, 3, True)
     assert lab.run("node1", "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts").stdout == "0\n"

@@ -29,7 +29,6 @@ ERROR_NAMES = (
     "rx_stat_discard",
     "rx_dropped.nic",
     "frames_rx_dropped",
-    "rx_fifo_errors",
     *(f"rx_prio{priority}_discards" for priority in range(8)),
     *(f"rx_discard_packets_cos{priority}" for priority in range(8)),
 )

@@ -7,7 +7,13 @@ import os
 from ..support.light_typing import Any
 from .sysfs import read_attribute, read_named_counters
 
-COUNTER_FILES = ("carrier_down_count", "statistics/rx_crc_errors")
+COUNTER_FILES = (
+    "carrier_down_count",
+    "statistics/rx_crc_errors",
+    "statistics/rx_fifo_errors",
+    "statistics/rx_missed_errors",
+    "statistics/rx_over_errors",
+)
 #: Before Linux 4.16, only this one shows flaps.
 OLD_FLAP_FILE = "carrier_changes"
 

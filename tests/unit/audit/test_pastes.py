@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from rdmacheck.audit import audit, load_snapshot, parse_policy, save_snapshot
 from rdmacheck.audit.sources.hosts import Collection, snapshot_here
@@ -116,6 +117,15 @@ HEALTHY = {
     "lsmod": f"{CLEAN}$ lsmod\nnet_failover   24576  1 virtio_net\n",
     "smpquery": f"{CLEAN}# Port info: Lid 5 port 1\nLinkWidthEnabled:...1X or 4X\nLinkDownDefState:...Polling\n",
     "other rdma commands": f"$ rdma dev\n0: mlx5_0: node_type ca fw 28.41.1000\n$ rdma statistic\n{STATISTIC}",
+    "one Ethernet lane in mlxlink": MLXLINK.replace("4x", "1x").replace("IB-NDR", "25GbE"),
+    "the widths of a cable": MLXLINK + "IB Cable Width                  : 1x,2x,4x\n",
+    "mlxlink without its padding": re.sub(" +:", ":", MLXLINK),
+    "ethtool -i with no prompt": ETHTOOL + "driver: mlx5_core\nfirmware-version: 22.39.1002 (MT_0000000359)\n",
+    "numbered titles": f"=== Test1 ===\n{CLEAN}=== Test2 ===\n",
+    "a numbered list": f"{CLEAN}## 2.\n=== 100G ===\n=== roce_rail0 ===\n",
+    "ls on another host": f"[root@n1 ~]# ls /sys/class/infiniband\nmlx5_0\n[root@n2 ~]# perfquery\n{CLEAN}",
+    # Only the standard counters are there, and they are judged whatever the driver.
+    "a listing of an unknown driver": listing("/sys/class/infiniband/hca0/ports/1/counters/{name}:{value}"),
     "ssh's chatter": labelled(
         "n1: ", "Warning: Permanently added 'n1' (ED25519) to the list of known hosts.\n" + CLEAN
     ),
@@ -210,6 +220,42 @@ FAULTY = {
         'node_infiniband_packet_sequence_errors_total{device="mlx5_0",instance="gpu7:9100",port="1"} 4 1700000000000\n',
         "warn old-errors gpu7 mlx5_0/1",
     ),
+    "a remark that quotes the output": (
+        perfquery(SymbolErrorCounter=12) + "As you can see, symbol_error is 12.\n",
+        "warn old-errors localhost lid5/1",
+    ),
+    "a remark on another host": (
+        labelled("n1: ", CLEAN) + "here is the bad one, with SymbolErrorCounter at 65535\n" + labelled("n2: ", STUCK),
+        "fail saturated n2 lid5/1",
+    ),
+    "a new field of perfquery": (CLEAN + "PortNewThing:.....4\n", "warn unknown-counter localhost lid5/1"),
+    "a new name on the next line": (STATISTIC + "  retransmits 3\n", "warn unknown-counter localhost mlx5_0/1"),
+    "a new name with spaces": (STATISTIC + "  Some new errors 3\n", "warn unknown-counter localhost mlx5_0/1"),
+    "a failed query with no prompt": (
+        "ibwarn: [1] mad_rpc: _do_madrpc failed; dport (Lid 9)\nperfquery: iberror: failed: classportinfo query\n",
+        "unknown unreadable localhost lid9",
+    ),
+    "errors only in a switch's sum": (
+        'Errors for 0x1 "leaf"\n GUID 0x1 port ALL: [SymbolErrorCounter == 9] [PortXmitWait == 7]\n'
+        " GUID 0x1 port 3: [PortXmitWait == 7]\n" + SUMMARY.format(1),
+        "warn old-errors leaf port/255",
+    ),
+    "one lane and no link layer": (
+        listing(PORT + "/counters/{name}:{value}") + f"{PORT}/rate:25 Gb/sec (1X EDR)\n{PORT}/lid:0x5\n",
+        "warn link-narrow localhost mlx5_0/1",
+    ),
+    "two lanes of EDR": (
+        f"{ibstat(rate=50)}{CLEAN}{PORT}/rate:50 Gb/sec (2X EDR)\n",
+        "warn link-narrow localhost mlx5_0/1",
+    ),
+    "one lane in mlxlink": (MLXLINK.replace("4x", "1x"), "warn link-narrow localhost unnamed/1"),
+    "a BER as a fraction": (MLXLINK.replace("15E-255", "0.0001"), "warn bad-signal localhost unnamed/1"),
+    "ionic's discards": (ETHTOOL + " hw_rx_dropped: 90\n", "warn old-errors localhost unnamed/1"),
+    "a ring's discards": (ETHTOOL + " [0]: rx_discards: 90\n", "warn unknown-counter localhost unnamed/1"),
+    "FEC on ice": (
+        "$ ethtool -I --show-fec eth2\nStatistics:\n  corrected_blocks: 99\n  uncorrectable_blocks: 512\n",
+        "warn old-errors localhost eth2/1",
+    ),
     "states alone": (ibstat(), "unknown no-error-counters localhost mlx5_0/1"),
 }
 
@@ -231,6 +277,12 @@ TWO_HOSTS = {
     "a loop": f"me@admin:~$ for h in n1 n2; do echo $h; ssh $h perfquery; done\nn1\n{CLEAN}n2\n{STUCK}",
     "headings": f"=== n1 ===\n{CLEAN}=== n2 ===\n{STUCK}",
     "grep over saved files": labelled("n1.txt:", CLEAN) + labelled("n2.txt:", STUCK),
+    "typed names": f"n01:\n{CLEAN}n02:\n{STUCK}",
+    "names in words": f"Output from n01:\n{CLEAN}Output from n02:\n{STUCK}",
+    "head over saved files": f"==> n01.txt <==\n{CLEAN}==> n02.txt <==\n{STUCK}",
+    "prompts with no user": f"[n1 ~]$ perfquery\n{CLEAN}n2:~ sam$ perfquery\n{STUCK}",
+    "prompts of zsh": f"n1% perfquery\n{CLEAN}n2 ~ % perfquery\n{STUCK}",
+    "srun": f"$ srun -w n1 perfquery\n{CLEAN}$ srun -w n2 perfquery\n{STUCK}",
     "brackets": labelled("[n1] ", CLEAN) + labelled("[n2] ", STUCK),
     "syslog": labelled("Mar  1 02:00:01 n1 check[7]: ", CLEAN) + labelled("Mar  1 02:00:01 n2 check[9]: ", STUCK),
 }
@@ -238,8 +290,36 @@ TWO_HOSTS = {
 
 @pytest.mark.parametrize("way", TWO_HOSTS)
 def test_each_host_answers_for_its_own_output(way):
-    assert problems(TWO_HOSTS[way]) == {"fail saturated n2 lid5/1"}
-    assert {result.host for result in judged(TWO_HOSTS[way])} == {"n1", "n2"}
+    first, second = ("n01", "n02") if "n01" in TWO_HOSTS[way] else ("n1", "n2")
+    assert problems(TWO_HOSTS[way]) == {f"fail saturated {second} lid5/1"}
+    assert {result.host for result in judged(TWO_HOSTS[way])} == {first, second}
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("castor", "pollux"), ("10.0.0.1", "10.0.0.2"), ("gpu_01", "gpu_02"), ("DGX-A", "DGX-B")]
+)
+def test_a_host_is_known_however_it_is_named(first, second):
+    assert problems(f"{labelled(f'{first}: ', CLEAN)}{second}: Bus error\n") == {f"unknown unreadable {second}"}
+    merged = f"{RULE}\nn1\n{RULE}\n{CLEAN}{second}: bash: perfquery: command not found\n"
+    assert problems(merged) == {f"unknown unreadable {second}"}
+    loop = f"$ for h in {first} {second}; do echo $h; ssh $h perfquery; done\n{first}\n{CLEAN}{second}\n{STUCK}"
+    assert problems(loop) == {f"fail saturated {second} lid5/1"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "host  SymbolErrorCounter  LinkDowned\nn1  0  0\nn2  65535  0",
+        "LnkCap: Port #0, Speed 16GT/s, Width x16\nLnkSta: Speed 16GT/s, Width x4",
+        f"{PORT}/../../device/current_link_width:4\n{PORT}/../../device/max_link_width:16",
+    ],
+)
+def test_a_fault_that_takes_several_lines_to_see_is_unknown(lines):
+    assert "unknown not-understood localhost" in problems(f"{CLEAN}{lines}\n")
+
+
+def test_an_empty_list_of_devices_is_an_answer():
+    assert findings(judged("[]")) == findings(audit(fleet(localhost=replace(host(), devices={}))))
 
 
 def test_a_host_is_not_blamed_for_a_lid_that_it_asked_about():
@@ -289,6 +369,15 @@ def test_a_host_without_an_answer_is_unknown_by_name(said, cause):
         'node_infiniband_symbol_error_total{device="mlx5_0",port="1"} NaN',
         "GUID 0x1 port 3: [PortRcvErrors == 7",
         "##          2 PMA query failures",
+        "As you can see, symbol_error is 12 on the other node.",
+        "RX errors 4812  dropped 0  overruns 0  frame 4812",
+        "query_smp.c:197; mad (DR path slid 0; dlid 0; 0,1,5 Attr 0x11:0) bad status 0x1c",
+        'Errors for "n9 mlx5_0"',
+        "NIC statistics:",
+        "/sys/class/net/ens1/bonding_slave/mii_status:down",
+        "/sys/class/infiniband/mlx5_0/device/aer_dev_fatal:DLP 2",
+        'node_ethtool_received_crc_errors_phy{device="ens1"} 4812',
+        'infiniband_switch_port_symbol_error_total{guid="0x1",port="1"} 65535',
         "-E- Failed to open device: mlx5_9",
     ],
 )
@@ -299,7 +388,7 @@ def test_what_could_hold_a_fault_and_is_not_understood_is_unknown_with_its_line(
 
 def test_a_failure_is_not_laid_on_the_host_that_printed_before_it():
     paste = labelled("castor: ", CLEAN) + "pollux: perfquery: iberror: failed: smp query portinfo failed\n"
-    assert problems(paste) == {"unknown unreadable pollux"}
+    assert problems(paste) == {"unknown unreadable pollux unnamed"}
     assert problems(f"[root@n1 ~]# perfquery\n{CLEAN}[root@n2 ~]# ibstat\n[root@n2 ~]#") == {"unknown unreadable n2"}
 
 
@@ -345,6 +434,24 @@ def test_a_prompts_short_name_finds_its_host_in_a_snapshot():
 def test_a_paste_for_too_many_hosts_is_refused():
     with pytest.raises(InputError, match="above the limit of 500,000 lines"):
         parse_pasted(f"{RULE}\nn[1-90000]\n{RULE}\n{CLEAN}", "paste")
+
+
+def test_a_bond_without_statistics_is_no_gap_in_a_sosreport(tmp_path):
+    saved = {
+        "rdma/rdma_link": "link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev bond0",
+        "rdma/rdma_statistic": STATISTIC,
+        "networking/ethtool_-S_bond0": "no stats available",
+    }
+    write_tree(tmp_path / "sos_commands", saved)
+    assert overall(audit(snapshot_here(Collection(), tmp_path))) == "pass"
+
+
+@pytest.mark.parametrize("name", ["rx_fifo_errors", "rx_missed_errors", "rx_over_errors"])
+def test_a_copied_tree_shows_its_interfaces_discards(name, tmp_path):
+    files = card_files(ports__1__link_layer="Ethernet", device__net__ens1__dev_port=0)
+    write_tree(tmp_path / "sys", files | {f"class/net/ens1/statistics/{name}": 90_000})
+    (problem,) = (result for result in audit(snapshot_here(Collection(), tmp_path)) if result.verdict.is_problem)
+    assert (problem.verdict, problem.details["values"]) == ("warn", {name: 90_000})
 
 
 def test_a_sosreport_adds_its_rdma_interfaces_to_its_copy_of_sysfs(tmp_path):

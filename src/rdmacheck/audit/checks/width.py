@@ -8,18 +8,23 @@ from rdmacheck.results import Cause, Result, Verdict
 
 #: From XDR on, in Gb/s, a split cable gives a port one lane by design. Two lanes are by design from HDR on.
 _LANE_THAT_MAY_BE_ALONE = 200
+_SLOWEST_ON_TWO_LANES = 100
 _ADVICE = "Reseat or replace the cable. If that is meant, say so with a policy's `width`."
 
 
 def check_width(card: Card, port: AuditedPort, rules: HostRules) -> Iterator[Result]:
-    """The link is as wide and fast as both its ends allow, and has more than one lane, unless a policy decides."""
-    if not port.is_active or card.is_software or _is_in_policy(card, port, rules):
+    """Unless a policy decides, the link is as wide and fast as its ends allow, and has no fewer lanes than is usual."""
+    # A paste may give a rate and no state.
+    is_down = port.state is not None and not port.is_active
+    if is_down or card.is_software or _is_in_policy(card, port, rules):
         return
     link = f"the link to {port.stored.peer}" if port.stored.peer else "the link"
     if port.stored.could_be:
         summary = f"runs at {_running(port)} and could be {port.stored.could_be}"
     elif port.lanes == 1 and (port.stored.rate or 0) < _LANE_THAT_MAY_BE_ALONE:
         summary = f"runs on one lane, at {_running(port)}"
+    elif port.lanes == 2 and 0 < (port.stored.rate or 0) < _SLOWEST_ON_TWO_LANES:
+        summary = f"runs on two lanes, at {_running(port)}"
     else:
         return
     text = f"{link} {summary}. {_ADVICE}"

@@ -68,6 +68,9 @@ def _sections(folder: Path, record: Record) -> Iterator[Section]:
 
 def _is_under_rdma(interface: str, statistics: str, folder: Path, record: Record) -> bool:
     """A sosreport has the statistics of every interface, and a management port's errors are not RDMA's."""
+    # As a bond or a VLAN answers.
+    if statistics.startswith("no stats available"):
+        return False
     if record.carrier_of(interface) or OF_RDMA_CARD.search(statistics):
         return True
     links = folder.glob(f"{_COMMANDS}/*/*")

@@ -16,7 +16,7 @@ from rdmacheck.audit.sources.pasted.record import Paste
 from rdmacheck.audit.sources.pasted.sections import Budget, Section, split_by_host
 from rdmacheck.audit.sources.pasted.tools import TOOLS, UNKNOWN_TOOL, is_output
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.snapshot import Snapshot, Trouble, assemble
+from rdmacheck.evidence.snapshot import Snapshot, assemble
 
 MAX_PASTED_CHARACTERS = 16 * 2**20
 
@@ -44,16 +44,14 @@ def read_sections(sections: Iterable[Section], paste: Paste) -> None:
     blocks = [block for section in sections for block in split_by_tool(section, TOOLS, UNKNOWN_TOOL, paste)]
     for block in sorted(blocks, key=lambda block: order.index(block.tool)):
         block.tool.read(block)
+    paste.check_quotations()
 
 
 def _require_something(paste: Paste, source: str) -> None:
-    """A device, a host's name or a command that failed is enough for a verdict."""
     records = paste.records.values()
-    if any(record.named_at or record.host.devices or record.host.error_scan for record in records):
+    if any(record.has_something_to_judge for record in records):
         return
     gaps = [gap for record in records for gap in record.host.gaps]
-    if any(gap.trouble is Trouble.FAILED for gap in gaps):
-        return
     tools = ", ".join(dict.fromkeys(tool.name for tool in TOOLS))
     problem = f"it is neither a snapshot nor output that can be read, which is that of {tools}"
     raise InputError(f"{source}: {gaps[0]}. Was it cut short or rewrapped?" if gaps else f"{source}: {problem}")

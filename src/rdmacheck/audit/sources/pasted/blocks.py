@@ -8,7 +8,13 @@ from rdmacheck.audit.sources.pasted.commands import Command
 from rdmacheck.audit.sources.pasted.lines import TELLING_CHARACTERS, Line
 from rdmacheck.audit.sources.pasted.record import Paste, Record
 from rdmacheck.audit.sources.pasted.sections import Section
-from rdmacheck.audit.sources.pasted.suspicion import could_hold_fault, is_failure
+from rdmacheck.audit.sources.pasted.suspicion import (
+    could_hold_fault,
+    counts_quoted_in,
+    heads_table_of_errors,
+    is_failure,
+    is_row_with_count,
+)
 from rdmacheck.evidence.snapshot import Trouble
 
 
@@ -34,6 +40,7 @@ class Block:
     paste: Paste
     lines: list[Line]
     _last_skipped: str = field(default="", init=False)
+    _is_in_table: bool = field(default=False, init=False)
 
     @property
     def command(self) -> Command:
@@ -50,12 +57,19 @@ class Block:
         """Pass over a line that was not understood, unless it tells of a failure or could hold a fault."""
         if is_failure(line.text):
             self.paste.record(host or self.host).doubt(line, f"a command failed: {line.quoted}", Trouble.FAILED)
-        elif could_hold_fault(line.text, f"{self.command.text} {self._last_skipped}"):
+        elif quoted := counts_quoted_in(line.text):
+            self.paste.quotations.append((host or self.host, line, quoted))
+        elif self._could_hold_fault(line.text):
             self.puzzle(line, host)
         self._last_skipped = line.text[:TELLING_CHARACTERS]
+        self._is_in_table = self._is_in_table or heads_table_of_errors(self._last_skipped)
+
+    def _could_hold_fault(self, text: str) -> bool:
+        is_row_of_errors = self._is_in_table and is_row_with_count(text)
+        return is_row_of_errors or could_hold_fault(text, f"{self.command.text} {self._last_skipped}")
 
     def puzzle(self, line: Line, host: str | None = None) -> None:
-        self.paste.record(host or self.host).doubt(line, f"{line.quoted} could hold a fault, and was not understood")
+        self.paste.record(host or self.host).puzzle(line)
 
 
 def split_by_tool(section: Section, tools: Sequence[Tool], unknown: Tool, paste: Paste) -> Iterator[Block]:
@@ -70,7 +84,7 @@ def split_by_tool(section: Section, tools: Sequence[Tool], unknown: Tool, paste:
 
 def _unanswered(section: Section, has_run_tool: bool, tools: Sequence[Tool]) -> Line | None:
     """The first line, where a prompt's host printed only something else, such as an error in another language."""
-    if not has_run_tool or not section.command.host:
+    if not has_run_tool or not section.command.host or section.command.runs("ls"):
         return None
     texts = (line.text[:TELLING_CHARACTERS] for line in section.lines)
     is_understood = any(is_failure(text) or any(tool.prints(text) for tool in tools) for text in texts)

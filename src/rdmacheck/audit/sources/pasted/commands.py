@@ -25,6 +25,8 @@ _PROMPTS = [
         rf"\[[\w.-]{{1,40}}@{_HOST}[ :]?{_FOLDER}\] ?[$#%]",
         rf"[\w.-]{{1,40}}@{_HOST}[ :]?{_FOLDER} ?[$#%>]",
         rf"{_HOST}:(?P<folder>[~/][^\s$#]{{0,200}}) ?[$#>]",
+        rf"\[(?:[\w.-]{{1,40}}@)?{_HOST}[ :](?P<folder>[~/][^\s\]]{{0,200}})(?: [\d:]{{5,8}})?\] ?[$#%]",
+        rf"{_HOST}[ :](?P<folder>[~/][^\s$#%]{{0,200}}) [\w.-]{{0,40}}[$#%](?= |$)",
         r"(?:-?(?:ba|z)?sh-[\d.]{1,9}|[~/][^\s$#]{0,200} ?)[$#](?= |$)",
         r"PS [^>]{1,200}>",
         r"\u279c +\S{1,200}(?: git:\S{1,200})?",
@@ -32,7 +34,7 @@ _PROMPTS = [
     )
 ]
 #: A root prompt, a trace of `set -x` or no prompt at all: each may as well start a remark.
-_PERHAPS_PROMPT = re.compile(r"(?:(?P<host>[A-Za-z][\w.-]{0,99})?(?P<mark>[#$+]) *)?(?P<command>[a-z./].*)")
+_PERHAPS_PROMPT = re.compile(r"(?:(?P<host>[A-Za-z][\w.-]{0,99})?(?P<mark>[#$%+]) *)?(?P<command>[a-z./].*)")
 _SHELL_SYNTAX = re.compile(r" --?[A-Za-z]| \| |; do |^\./| /\w")
 _PLAIN_ARGUMENT = re.compile(r"[\w./]*[\d_/]\S*|link|show|stat|statistics?")
 _WORD = re.compile(r"[|;&<>]+|[^\s|;&<>\"']+")
@@ -94,7 +96,7 @@ class Command:
     @cached_property
     def targets(self) -> list[str]:
         """The hosts that a parallel shell was told to reach, if they are all spelt out."""
-        nodes = self.option(("pdsh", "clush"), "-w", "--nodes")
+        nodes = self.option(("pdsh", "clush"), "-w", "--nodes") or self._only_node_of_srun()
         if not nodes or "-x" in self.words or not re.fullmatch(r"[\w.,\[\]-]+", nodes):
             return []
         try:
@@ -103,9 +105,20 @@ class Command:
             return []
 
     @property
+    def loop_values(self) -> list[str]:
+        """The words after `for NAME in`."""
+        return self.arguments("for")[2:]
+
+    @property
     def next_folder(self) -> str:
         destination = self.arguments("cd")
         return posixpath.normpath(posixpath.join(self.folder, destination[0])) if destination else self.folder
+
+    def _only_node_of_srun(self) -> str | None:
+        """Among several, srun's labels are the numbers of tasks, which name no host."""
+        nodes = self.option(("srun",), "-w", "--nodelist") or ""
+        is_labelled = "-l" in self.words or "--label" in self.words
+        return nodes if re.fullmatch(r"[\w.-]+", nodes) and not is_labelled else None
 
     def _ssh_destination(self) -> str | None:
         words = iter(self.arguments("ssh"))

@@ -1,7 +1,9 @@
 """How parallel shells and people's loops say whose output a line is."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from rdmacheck.audit.sources.pasted.commands import PROGRAMS, Command
@@ -29,15 +31,29 @@ _ANNOUNCEMENTS = (
 )
 #: As a loop echoes it. It needs a digit, or any title would be a host.
 _ECHOED_HEADING = re.compile(
-    r"(?:(?P<decoration>[=#*-]{2,40}) *)?(?P<word>(?:host|node):? +)?(?P<names>[a-z][\w.-]{0,99})(?: *[=#*-]{2,40}|:)?",
+    r"(?:(?P<decoration>[=#*-]{2,40}) *)?(?P<word>(?:host|node):? +)?"
+    r"(?P<names>[a-z][\w.-]{0,99}|\d{1,3}(?:\.\d{1,3}){3})(?: *[=#*-]{2,40}|:)?",
     re.IGNORECASE,
 )
+#: As people type it. It may be any word with a number, so it needs others of its kind.
+_TYPED_HEADING = re.compile(
+    r"(?:[=#*-]{1,40}>? *|\[|(?:output )?(?:on|from|of) )?"
+    r"(?P<name>[a-z][a-z\d.-]{1,60}(?:\d|-[a-z])(?:\.[a-z.]{1,60})?)(?:\]|:| <==| [=#*-]{2,40})?",
+    re.IGNORECASE,
+)
+_NUMBERED_TITLE = re.compile(
+    r"(?:test|run|try|step|sample|attempt|output|update|case|port|card|hca|nic|lid|connectx|cx)[-_]?\d+", re.I
+)
+#: They start a line with a colon after them, and are no hosts.
+_NO_LABELS = PROGRAMS | {"ibwarn", "ibpanic", "error", "warning", "libibverbs", "note", "edit", "update", "ps", "fyi"}
 _DEVICE = re.compile(
     r"(?:mlx[45]_(?:bond_|ib)?|bnxt_re(?:_bond)?|irdma|hfi1_|qib|efa_?|rxe|erdma_?|ionic_|ib|eth|bond)(?!0\d)\d+"
     r"|(?:en[ops]|ib[ops]|roce[ops]|rdmap)\d\w*"
 )
 #: Among proven labels, and unlike the dotted names of infiniband-diags.
 _HOST_LIKE = re.compile(r"[A-Za-z][A-Za-z.-]{0,60}\d[A-Za-z\d.-]{0,99}: ")
+_PLAIN_WORD = re.compile(r"[a-z]+")
+_SHELL_SPEAKS = re.compile(r"(?:ssh|sudo|-?(?:ba|z)?sh): ")
 _SAVED_AS = re.compile(r"\.(?:txt|log|out)$")
 
 
@@ -90,9 +106,29 @@ def _echoed(text: str, command: Command) -> Heading | None:
     if found is None:
         return None
     name = found["names"].rstrip("-")
-    is_marked = found["decoration"] or found["word"] or (command.runs("ssh") and command.runs("for"))
-    is_host = is_marked and "_" not in name and _has_digit(name)
+    is_loop = command.runs("ssh") and command.runs("for")
+    is_marked = found["decoration"] or found["word"] or is_loop
+    is_numbered = _has_digit(name) and "_" not in name and not _NUMBERED_TITLE.fullmatch(name)
+    is_host = (is_marked and is_numbered) or (is_loop and name in command.loop_values)
     return Heading([name]) if is_host or is_device(name) else None
+
+
+def typed_headings(lines: Sequence[Line], is_output: Callable[[str], bool]) -> dict[int, Heading]:
+    """By line number, names such as `gpu01:` and `gpu02:` that differ only in their digits and stand over output."""
+    by_shape: dict[str, dict[int, str]] = defaultdict(dict)
+    for line, following in pairwise(lines):
+        found = _TYPED_HEADING.fullmatch(line.text)
+        if found is None or _NUMBERED_TITLE.fullmatch(found["name"]) or is_output(line.text):
+            continue
+        if is_output(following.text) or is_failure(following.text):
+            by_shape[_shape(found["name"])][line.number] = _SAVED_AS.sub("", found["name"])
+    families = (names for names in by_shape.values() if len(set(names.values())) > 1)
+    return {number: Heading([name]) for names in families for number, name in names.items()}
+
+
+def _shape(name: str) -> str:
+    """The same for the hosts of one series: `gpu01` and `gpu2`, or `dgx-a` and `dgx-b`."""
+    return re.sub(r"\d+|(?<=-)[A-Za-z]$", "#", name)
 
 
 def _has_digit(name: str) -> bool:
@@ -102,6 +138,20 @@ def _has_digit(name: str) -> bool:
 def complaint_about(text: str) -> list[str]:
     found = next(filter(None, (pattern.match(text) for pattern in _COMPLAINTS)), None)
     return _expanded(found["names"]) if found else []
+
+
+def _like_proven(labels: Sequence[re.Match[str]], proven: Collection[str]) -> set[str]:
+    """A host may print only what nobody knows, and then its name is all that tells it from a remark."""
+    if not proven:
+        return set()
+    shapes, are_words = set(map(_shape, proven)), any(map(_PLAIN_WORD.fullmatch, proven))
+    return {
+        label["names"]
+        for label in labels
+        if _HOST_LIKE.match(label.string)
+        or _shape(label["names"]) in shapes
+        or (are_words and label["rest"] and _PLAIN_WORD.fullmatch(label["names"]))
+    }
 
 
 class Labels:
@@ -117,15 +167,14 @@ class Labels:
                 proven.add(label["names"])
         # A failed program's name has no digit, so only where hosts are named like that is such a label a host.
         are_plain_words = not all(map(_has_digit, proven)) or (command.is_parallel and not proven)
-        failed = (label["names"] for label in labels if is_failure(label["rest"]))
-        proven.update(name for name in failed if are_plain_words or _has_digit(name))
-        likely = (label["names"] for label in labels if _HOST_LIKE.match(label.string))
-        self._names = proven.union(likely) if proven else proven
+        for label in labels:
+            is_named_as_host = are_plain_words or _has_digit(label["names"]) or _SHELL_SPEAKS.match(label["rest"])
+            if is_named_as_host and is_failure(label["rest"]):
+                proven.add(label["names"])
+        self._names = proven | _like_proven(labels, proven)
 
     def _may_be_label(self, label: re.Match[str]) -> bool:
-        name = label["names"].lower()
-        is_program = name in PROGRAMS or name in ("ibwarn", "ibpanic", "error", "warning", "libibverbs")
-        return not is_program and not self._is_output(label.string[:TELLING_CHARACTERS])
+        return label["names"].lower() not in _NO_LABELS and not self._is_output(label.string[:TELLING_CHARACTERS])
 
     def split(self, text: str) -> tuple[list[str], str]:
         """The hosts or the device that the line's label names, if it has one, and the rest of it."""

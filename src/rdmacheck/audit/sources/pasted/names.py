@@ -22,8 +22,13 @@ def spelt_in(name: str, *folders: str) -> str | None:
     return entry.name if entry else None
 
 
+def plain_name(name: str) -> str:
+    """The same for each spelling of a counter."""
+    return (sysfs_name(name) or name).lower()
+
+
 def is_error_counter(name: str) -> bool:
-    entry = _by_lower_case().get((sysfs_name(name) or name).lower())
+    entry = _by_lower_case().get(plain_name(name))
     return entry is not None and entry.counter.kind is Kind.ERROR
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rdmacheck.audit.sources.pasted import values
 from rdmacheck.audit.sources.pasted.lines import Line
-from rdmacheck.audit.sources.pasted.names import is_error_counter
+from rdmacheck.audit.sources.pasted.names import is_error_counter, plain_name
 from rdmacheck.catalogue.perfquery_names import ERROR_NAMES
 from rdmacheck.counters.port import is_active
 from rdmacheck.evidence.snapshot import (
@@ -49,7 +49,17 @@ class Record:
         self.named_at: Line | None = None
         #: The ports whose standard counters were pasted, and so should all be there.
         self.asked_for_errors: set[Address] = set()
+        #: A tool has said so, which is an answer too.
+        self.has_no_devices = False
+        #: Each name and value above zero that was read.
+        self.counts: set[tuple[str, int]] = set()
         self._by_lid: dict[int | None, list[Address]] | None = None
+
+    @property
+    def has_something_to_judge(self) -> bool:
+        """A device, a host's name or a command that failed is enough for a verdict."""
+        has_failed = any(gap.trouble is Trouble.FAILED for gap in self.host.gaps)
+        return bool(self.named_at or self.host.devices or self.host.error_scan or self.has_no_devices or has_failed)
 
     def device(self, name: str) -> Device:
         return self.host.devices.setdefault(name, Device())
@@ -87,6 +97,9 @@ class Record:
     def doubt(self, line: Line, why: str, trouble: Trouble = Trouble.UNCLEAR) -> None:
         self.host.gaps.append(Gap(line.file, line.number, why, trouble))
 
+    def puzzle(self, line: Line) -> None:
+        self.doubt(line, f"{line.quoted} could hold a fault, and was not understood")
+
     def count(self, folders: Folders, folder: str, name: str, text: str, line: Line) -> None:
         """Of two readings of one counter the larger is kept, so that neither can hide a fault."""
         found = folders.setdefault(folder, StoredFolder({}, {}))
@@ -102,6 +115,8 @@ class Record:
                 self.doubt(line, why, Trouble.AT_ODDS)
             found.values[name] = max(earlier, value)
             found.errors.pop(name, None)
+            if value:
+                self.counts.add((plain_name(name), value))
 
     def count_on_port(self, address: Address, folder: str, name: str, text: str, line: Line) -> None:
         self.count(self.port(address).counters, folder, name, text, line)
@@ -133,6 +148,10 @@ class Record:
         """Call it when every reader is done."""
         for address in self.asked_for_errors:
             _mark_what_is_missing(self.port(address))
+        for _, port in self.ports():
+            # Old kernels and listings of a few files do not name the link layer.
+            if port.lid and port.link_layer is None:
+                port.link_layer = "InfiniBand"
         self.host.gaps = sorted(set(self.host.gaps))
 
 
@@ -152,7 +171,15 @@ def _mark_what_is_missing(port: StoredPort) -> None:
 class Paste:
     def __init__(self) -> None:
         self.records: dict[str, Record] = {}
+        #: Sentences that quote counters, each with its host. They are gaps unless some output has those values.
+        self.quotations: list[tuple[str, Line, set[tuple[str, int | None]]]] = []
         self._by_short_name: dict[str, str] = {}
+
+    def check_quotations(self) -> None:
+        counts = {count for record in self.records.values() for count in record.counts}
+        for host, line, quoted in self.quotations:
+            if not quoted <= counts:
+                self.record(host).puzzle(line)
 
     def record(self, name: str, tool: str | None = None) -> Record:
         name = self._known_as(name)
@@ -177,7 +204,7 @@ def _finished(record: Record) -> Host:
     host = record.host
     if not host.devices and not host.role:
         host.error = next(filter(_SSH_FAILURE.search, map(str, host.gaps)), None)
-        if record.named_at and not host.gaps:
+        if record.named_at and not host.gaps and not record.has_no_devices:
             why = "the host is named here, and printed nothing that can be read"
             record.doubt(record.named_at, why, Trouble.FAILED)
     host.source = ", ".join(record.tools) or "paste"

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from rdmacheck.audit.sources.pasted.commands import Command, command_in
-from rdmacheck.audit.sources.pasted.labels import Labels, complaint_about, heading_at, is_device
+from rdmacheck.audit.sources.pasted.labels import Labels, complaint_about, heading_at, is_device, typed_headings
 from rdmacheck.audit.sources.pasted.lines import TELLING_CHARACTERS, Line
-from rdmacheck.audit.sources.pasted.suspicion import is_failure
+from rdmacheck.audit.sources.pasted.suspicion import is_failure, is_prose
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import NAMELESS_HOST
 
@@ -82,8 +82,9 @@ class _Output:
 
     def sections(self) -> list[Section]:
         index, previous = 0, None
+        typed = typed_headings(self._lines, self._is_output)
         while index < len(self._lines):
-            heading = heading_at(self._lines, index, self._command)
+            heading = heading_at(self._lines, index, self._command) or typed.get(self._lines[index].number)
             if heading:
                 self._hosts, self._subject = self._about(heading.names)
                 previous = None
@@ -119,7 +120,8 @@ class _Output:
         before, line = self._lines[index - 1], self._lines[index]
         if before.number + 1 != line.number or len(before.text) < _SHORTEST_WRAPPED_LINE:
             return False
-        return not (complaint_about(before.text) or is_failure(line.text) or self._is_output(line.text))
+        stands_alone = is_failure(line.text) or is_prose(line.text) or self._is_output(line.text)
+        return not (stands_alone or complaint_about(before.text))
 
     def _section(self, hosts: tuple[str, ...], subject: str | None, line: Line) -> Section:
         self._budget.spend(max(len(hosts) - 1, 0))

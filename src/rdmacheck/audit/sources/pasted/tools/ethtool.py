@@ -1,4 +1,4 @@
-"""`ethtool -S`."""
+"""`ethtool -S`, and the statistics of `ethtool -I --show-fec`."""
 
 import re
 from typing import NamedTuple
@@ -20,8 +20,12 @@ _HEADER = re.compile(r"NIC statistics:", re.IGNORECASE)
 _FIELD = re.compile(r"(?P<name>(?:\[\d+\]: )?[A-Za-z](?=[^ :]{0,40}[_-])[\w.\[\]-]{1,99}):\s*(?P<value>\d.*|$)")
 _FIELD_WITHIN_LINE = re.compile(r"(?<=[\d:]) +(?=[a-z][\w.]{1,60}: \d)(?<!\]: )")
 #: Worth a warning though the catalogue lacks them. Drops in software and corrected errors are everyday.
-_ALARMING = re.compile(r"err|crc|fcs|fault|uncorr|discard|bad|jabber|illegal|overrun|timeout")
-_EVERYDAY = re.compile(r"_lane_|(?<!un)correct|xdp|xsk|tls|csum|arfs|default|cqe_err|^\[")
+_ALARMING = re.compile(
+    r"err|crc|fcs|fault|uncorr|discard|bad|jabber|illegal|overrun|timeout|high_temp|fragments|undersize"
+)
+_EVERYDAY = re.compile(r"_lane_|(?<!un)correct|xdp|xsk|tls|csum|arfs|default|cqe_err|tpa_")
+#: Of `ethtool -i`, which may follow with no prompt between.
+_OF_DRIVER = ("firmware-version", "expansion-rom-version", "bus-info")
 
 
 class _Statistic(NamedTuple):
@@ -65,7 +69,7 @@ def _statistics(block: Block) -> list[list[_Statistic]]:
     for line in block.lines:
         for text in _FIELD_WITHIN_LINE.split(line.text):
             field = _FIELD.match(text)
-            if field:
+            if field and field["name"] not in _OF_DRIVER:
                 statistic = _Statistic(field["name"].lower(), field["value"], line)
                 if not interfaces or statistic.name == interfaces[-1][0].name:
                     interfaces.append([])
@@ -77,6 +81,8 @@ def _statistics(block: Block) -> list[list[_Statistic]]:
 
 def _read(block: Block) -> None:
     asked_for, interfaces = _interface_asked_for(block), _statistics(block)
+    if not interfaces and (header := next((line for line in block.lines if _HEADER.match(line.text)), None)):
+        block.record.doubt(header, f"no statistics follow {header.quoted}")
     for statistics in interfaces:
         if len(interfaces) == 1:
             interface = block.record.interface(asked_for or UNNAMED, _likely_port(block))
@@ -87,5 +93,9 @@ def _read(block: Block) -> None:
 
 
 TOOL = Tool(
-    "ethtool", _read, _prints, re.compile(r"\bethtool +(?:-S|--statistics)\b"), keeps=re.compile(r"\S+_\S+: +\d")
+    "ethtool",
+    _read,
+    _prints,
+    re.compile(r"\bethtool +(?:-S|--statistics|(?:-I|--include-statistics) +--show-fec)\b"),
+    keeps=re.compile(r"\S+_\S+: +\d"),
 )

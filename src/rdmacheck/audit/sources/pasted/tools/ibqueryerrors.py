@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rdmacheck.audit.sources.pasted.blocks import Block, Tool
 from rdmacheck.audit.sources.pasted.lines import Line
+from rdmacheck.audit.sources.pasted.names import is_error_counter
 from rdmacheck.audit.sources.pasted.record import FABRIC, Address, Record
 from rdmacheck.audit.sources.pasted.tools import iblinkinfo
 from rdmacheck.audit.sources.pasted.tools.fabric_nodes import port_on
@@ -35,12 +36,27 @@ def _is_continued(row: str, text: str) -> bool:
     return text.startswith("[") or row.count("[") > row.count("]")
 
 
+def _take_from_sum(record: Record, address: Address) -> None:
+    """A switch's sum comes before its ports. Only the counters that none of them shows stay in it."""
+    ports = record.device(address.device).ports
+    total = ports.get(str(_ALL_PORTS))
+    if total is None:
+        return
+    shown = {name for folder in record.port(address).counters.values() for name in folder.values}
+    for folder in total.counters.values():
+        folder.values = {name: value for name, value in folder.values.items() if name not in shown}
+    if not any(is_error_counter(name) for folder in total.counters.values() for name in folder.values):
+        del ports[str(_ALL_PORTS)]
+
+
 @dataclass
 class _Reader:
     block: Block
     node: re.Match[str] | None = None
     last: tuple[Record, Address] | None = None
     rows: int = 0
+    #: A node's heading, until a row follows it.
+    bare_heading: Line | None = None
     #: From the summary.
     totals: tuple[Line, int, int] | None = None
     thresholds: str | None = None
@@ -49,7 +65,8 @@ class _Reader:
     def read(self) -> None:
         for line in rejoined(self.block.lines, _is_continued):
             if heading := _NODE.match(line.text):
-                self.node = heading
+                self._require_row()
+                self.node, self.bare_heading = heading, line
                 if "==" in line.text:
                     self.block.puzzle(line, FABRIC)
             elif row := _ROW.match(line.text):
@@ -58,14 +75,18 @@ class _Reader:
                 self._summary(line)
             elif not (self.last and iblinkinfo.describe_link(*self.last, line)):
                 self.block.skip(line, FABRIC)
+        self._require_row()
         self._conclude()
+
+    def _require_row(self) -> None:
+        if self.bare_heading:
+            self.block.record_of(FABRIC).doubt(self.bare_heading, f"no counters follow {self.bare_heading.quoted}")
 
     def _row(self, row: re.Match[str], line: Line) -> None:
         number = _ALL_PORTS if row["port"].upper() == "ALL" else int(row["port"])
         record, address = self.last = self._locate(row, number)
         self.rows += 1
-        # A switch's sum comes before its ports, and would only repeat them.
-        record.device(address.device).ports.pop(str(_ALL_PORTS), None)
+        self.bare_heading = None
         record.describe(address, "link_layer", "InfiniBand", line)
         counters = "".join(line.text[row.end() :].split())
         for found in _COUNTER.finditer(counters):
@@ -74,6 +95,8 @@ class _Reader:
             record.count(record.port(address).counters, folder, name or found["name"], found["value"], line)
         if not counters or re.search(r"\[|==|GUID0x", _COUNTER.sub("", counters)):
             self.block.puzzle(line, FABRIC)
+        if number != _ALL_PORTS:
+            _take_from_sum(record, address)
 
     def _locate(self, row: re.Match[str], number: int) -> tuple[Record, Address]:
         if self.node is None or self.block.command.runs("grep", "egrep"):

@@ -19,7 +19,7 @@ _OWN_LINE = re.compile(
     r"|(?:Effective|Raw) Physical (?:Errors|BER)",
     re.IGNORECASE,
 )
-_FIELD = re.compile(r"(?P<key>[^:]{1,60}?) +:(?: +(?P<value>.*)|$)")
+_FIELD = re.compile(r"(?P<key>[^:]{1,60}?) *:(?: +(?P<value>.*)|$)")
 _COUNTERS = {
     "symbol errors": "physical_symbol_errors",
     "effective physical errors": "effective_physical_errors",
@@ -32,11 +32,16 @@ _COUNTERS = {
 }
 #: Ethernet and InfiniBand allow one bit in 10^12 after FEC, and the strongest FEC corrects 2.4 in 10^4.
 _WORST_BER = {"effective physical ber": 1e-12, "symbol ber": 1e-12, "raw physical ber": 2.4e-4}
-_BER = re.compile(r"\d{1,3}(?:\.\d{1,9})?E-\d{1,3}", re.IGNORECASE)
+_BER = re.compile(r"\d{1,3}(?:\.\d{1,20})?(?:E[-+]?\d{1,3})?", re.IGNORECASE)
 _DECIMAL = r"-?\d{1,9}(?:\.\d{1,9})?"
 _WITH_LIMITS = re.compile(rf"(?P<readings>[-\d., ]{{1,200}})\[(?P<low>{_DECIMAL})\.\.(?P<high>{_DECIMAL})\]")
 _IB_LANE_RATES = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
+#: Fields that are judged with the link, or that only describe a cable or what FEC corrected.
+_NO_SURPRISE = re.compile(r"state|physical state|recommendation|(?:.* )?width|link width active .*|bin .*")
 _PCIE_SPEED, _PCIE_WIDTH = "link speed active (enabled)", "link width active (enabled)"
+
+
+_KNOWN_KEYS = {"state", "physical state", "speed", "width", "recommendation", "status opcode", *_COUNTERS, *_WORST_BER}
 
 
 class _Field(NamedTuple):
@@ -63,7 +68,7 @@ class _Report:
                 self._record.describe(self._address, "firmware", field.value, field.line)
             elif self._is_complaint(key, field):
                 self._record.port(self._address).complaints.append(f"{field.key} is '{field.value:.200}'")
-            elif key not in ("state", "physical state", "recommendation") and not key.startswith("bin "):
+            elif not _NO_SURPRISE.fullmatch(key):
                 self._block.skip(field.line._replace(text=f"{field.key}: {field.value}"))
 
     def _text(self, key: str) -> str:
@@ -145,7 +150,9 @@ def _store(block: Block, fields: Iterable[_Field]) -> None:
 
 def _text_fields(block: Block) -> Iterator[_Field]:
     for line in block.lines:
-        if field := _FIELD.match(line.text):
+        field = _FIELD.match(line.text)
+        # Where the spaces before a colon were lost, only a known key tells a field from a remark.
+        if field and (" :" in line.text or field["key"].lower() in _KNOWN_KEYS):
             yield _Field(field["key"], field["value"] or "", line)
         elif re.match(r"(?:Effective Physical|Symbol|Link Down|State\b|Recommendation)", line.text):
             block.puzzle(line)

@@ -15,6 +15,8 @@ from rdmacheck.evidence.snapshot import Trouble
 _PREFIX = "node_infiniband_"
 _OWN_LINE = re.compile(r"# (?:HELP|TYPE) \w|(?:node|go|process|promhttp)_\w+(?:\{| +[-+\dN])|node_infiniband_")
 _COLLECTOR_FAILED = re.compile(r'node_scrape_collector_success\{[^}]{0,400}collector="infiniband"[^}]{0,400}\} +0')
+#: They are not read, but must not be passed over.
+_DAMAGED_FRAMES = re.compile(r"node_ethtool_\w{0,60}(?:crc|fcs|uncorr)")
 _IDENTITY = {"board_id": "board_id", "firmware_version": "firmware", "hca_type": "hca_type"}
 _BYTES_PER_GIGABIT = 125_000_000
 
@@ -37,7 +39,7 @@ def _read(block: Block) -> None:
                 _store(block, sample.name.removeprefix(_PREFIX), sample.labels, sample.value, line)
             except (ValueError, LookupError, OverflowError):
                 block.puzzle(line)
-        elif not _OWN_LINE.match(line.text):
+        elif _DAMAGED_FRAMES.match(line.text) or not _OWN_LINE.match(line.text):
             block.skip(line)
 
 

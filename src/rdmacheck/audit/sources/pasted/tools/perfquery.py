@@ -17,6 +17,12 @@ _HEADER = re.compile(
 )
 #: As `smpquery` and `perfquery -c` print, before dotted lines that are no counters.
 _OTHER_HEADER = re.compile(r"#\s*(?:Port ?info|Node ?info|Switch ?info|PortSamplesControl)\b", re.IGNORECASE)
+#: Where grep has taken that header out.
+_OF_SMPQUERY = re.compile(
+    r"Link(?:Width|Speed|State|Down|RoundTrip)|Phys|Local(?:Port|Phys)|Overrun|[MPQ]key|VL(?:Cap|High|Arb|Stall)|SM|Lid$"
+    r"|LMC|Gid|Guid|Cap|Diag|Protect|Neighbor|Init|Mtu|Hoq|Oper|Part|Filter|Client|Mcast|Subnet|Resp|MaxCredit|RoundTrip",
+    re.IGNORECASE,
+)
 _FOLDERS = {"port": "counters", "port extended": "counters_ext"}
 _FIELD = re.compile(r"(?P<name>\w+):(?P<dots>[.\u2026]*)\s*(?P<value>.*)")
 _FIELD_WITHIN_LINE = re.compile(r"\s(?=\w{1,40}:\.{2}|# Port)")
@@ -27,7 +33,8 @@ _OPTIONS_WITH_VALUES = ("-C", "--Ca", "-P", "--Port", "-t", "--timeout", "-s", "
 
 def _prints(text: str) -> bool:
     field = _FIELD.match(text)
-    return bool(_HEADER.match(text) or (field and (sysfs_name(field["name"]) or field["name"].lower() in _SELECTORS)))
+    is_own_field = field and (sysfs_name(field["name"]) or field["name"].lower() in _SELECTORS)
+    return bool(is_own_field or _HEADER.match(text) or text.startswith("perfquery: iberror:"))
 
 
 class _Reader:
@@ -62,6 +69,8 @@ class _Reader:
             self._count(counter, field["value"], line)
         elif field and field["dots"] and self._is_detail(field["name"]):
             self._count_detail(field["name"], field["value"], line)
+        elif field and field["dots"] and self._is_new_counter(field):
+            self._current().count_on_port(self._address, self._folder, field["name"], field["value"], line)
         elif sysfs_name(line.text.strip(":.")):
             self._block.puzzle(line)
         else:
@@ -99,6 +108,11 @@ class _Reader:
 
     def _is_detail(self, name: str) -> bool:
         return unknown_driver().describe("details", name) is not None
+
+    def _is_new_counter(self, field: re.Match[str]) -> bool:
+        """One that the catalogue lacks is kept, and reported as that. smpquery's dotted fields are not."""
+        is_count = values.count(field["value"]) is not None
+        return self._record is not None and is_count and not _OF_SMPQUERY.match(field["name"])
 
     def _count_detail(self, name: str, text: str, line: Line) -> None:
         record = self._current()

@@ -9,7 +9,7 @@ from rdmacheck.audit.sources.pasted.record import UNNAMED, Address
 from rdmacheck.audit.sources.pasted.tools.json_text import WITHIN_DOCUMENT, documents
 from rdmacheck.audit.sources.pasted.tools.rdma_link import describe_link
 
-_START = re.compile(r"\[\s*(?:\{|$)")
+_START = re.compile(r"\[\s*(?:\{|$)|\[\]$")
 _IDENTITY = ("ifindex", "ifname", "port")
 #: In what `rdma dev`, `rdma resource` and the modes of `rdma statistic` print, which tells nothing of health.
 _OF_OTHER_COMMANDS = {"node_type", "lqpn", "pd", "optional-counters", "supported optional-counters"}
@@ -17,6 +17,8 @@ _OF_OTHER_COMMANDS = {"node_type", "lqpn", "pd", "optional-counters", "supported
 
 def _read(block: Block) -> None:
     for line, document in documents(block):
+        if document == []:
+            block.record.has_no_devices = True
         for number, entry in enumerate(document if isinstance(document, list) else [document], 1):
             if isinstance(entry, dict) and not _OF_OTHER_COMMANDS.isdisjoint(entry):
                 continue

@@ -6,9 +6,9 @@ from itertools import pairwise, takewhile
 
 from rdmacheck.audit.sources.pasted.blocks import Block, Tool
 from rdmacheck.audit.sources.pasted.lines import Line
-from rdmacheck.audit.sources.pasted.names import spelt_in
+from rdmacheck.audit.sources.pasted.names import sounds_like_error, spelt_in
 from rdmacheck.audit.sources.pasted.record import Address
-from rdmacheck.audit.sources.pasted.suspicion import is_failure
+from rdmacheck.audit.sources.pasted.suspicion import is_failure, is_prose
 from rdmacheck.audit.sources.pasted.values import REMARK
 
 _ROW = re.compile(
@@ -19,6 +19,8 @@ _NOT_OF_PORT = re.compile(r"(?:cntn|lqpn|cm-idn) |(?:supported )?optional-counte
 _NAME_LIKE = re.compile(r"\w{0,60}(?:_|[a-z0-9][A-Z])[\w,]{0,60}")
 #: A name may hold spaces, as irdma's "Rcvd Out of order packets" does.
 _MOST_WORDS_IN_NAME = 6
+_NAME_WITH_SPACES = re.compile(rf"(?:[A-Za-z]+ ){{2,{_MOST_WORDS_IN_NAME}}}\d+")
+_PAIRS = re.compile(r"[a-z]\w* \d+(?: [a-z]\w* \d+)*")
 
 
 def _is_number(word: str) -> bool:
@@ -27,6 +29,12 @@ def _is_number(word: str) -> bool:
 
 def _known(name: str) -> str | None:
     return spelt_in(name, "hw_counters")
+
+
+def _has_unknown_counters(text: str) -> bool:
+    """A newer driver's names may be plain words."""
+    is_spaced_error = _NAME_WITH_SPACES.fullmatch(text) and sounds_like_error(text) and not is_prose(text)
+    return bool(_PAIRS.fullmatch(text) or is_spaced_error)
 
 
 class _Row:
@@ -46,9 +54,12 @@ class _Row:
         if not _is_number(last_word):
             return len(name) < min(len(words), _MOST_WORDS_IN_NAME + 1) or len(words) == 1
         is_counters = any(map(_known, words)) or all(_is_number(word) or _NAME_LIKE.fullmatch(word) for word in words)
+        is_next_line = last_line.number + 1 == line.number
         if not name:
-            may_be_broken = last_word != "0" and last_line.number + 1 == line.number
+            may_be_broken = last_word != "0" and is_next_line
             return may_be_broken and is_counters
+        if is_next_line and _has_unknown_counters(" ".join(words)):
+            return True
         return bool(_known(" ".join(name))) or (len(name) == 1 and bool(_NAME_LIKE.fullmatch(name[0])) and is_counters)
 
     def add(self, text: str, line: Line) -> None:

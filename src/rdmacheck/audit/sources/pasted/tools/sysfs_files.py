@@ -36,6 +36,8 @@ class FileStore:
         self._block = block
         #: By device, the PCIe widths and speeds so far. A link needs one of each.
         self._pcie: dict[str, dict[str, float]] = {}
+        #: Signs of a PCIe fault that cannot be judged without more lines: a total, or a link's other files.
+        self._unfinished: dict[tuple[str, str], Line] = {}
         #: Where a path names no device. It is settled once, as the files themselves add ports.
         self._default: Address | None = None
 
@@ -62,6 +64,10 @@ class FileStore:
             counters = self._block.record.port(self._address(path)).counters
             counters.setdefault(folder, StoredFolder({}, {})).errors[posixpath.basename(path)] = reason
 
+    def close(self) -> None:
+        for line in self._unfinished.values():
+            self._block.puzzle(line)
+
     def _address(self, path: str) -> Address:
         found, port = _DEVICE.search(path), _PORT.search(path)
         named = [found["device"] or found["above_ports"]] if found else [*filter(is_device, path.split("/"))]
@@ -83,12 +89,24 @@ class FileStore:
         device = self._block.record.device(name)
         pcie = device.pcie = device.pcie or Pcie()
         if file.startswith("aer_"):
-            if text.startswith("TOTAL_"):
-                self._block.record.count(pcie.counters, "pcie", file, text.partition(" ")[2].strip(), line)
+            kind, _, count = text.partition(" ")
+            if kind.startswith("TOTAL_"):
+                self._block.record.count(pcie.counters, "pcie", file, count.strip(), line)
+                self._unfinished.pop((name, file), None)
+            elif values.count(count.strip()):
+                self._unfinished[name, file] = line
             return
         seen = self._pcie.setdefault(name, {})
         seen[file] = values.rate(text) or 0
         device.pcie = replace(pcie, link=_link(seen, "current") or pcie.link, card_limit=_link(seen, "max"))
+        if _is_below_limit(seen) and not (device.pcie.link and device.pcie.card_limit):
+            self._unfinished[name, "link"] = line
+        else:
+            self._unfinished.pop((name, "link"), None)
+
+
+def _is_below_limit(seen: dict[str, float]) -> bool:
+    return any(0 < seen.get(f"current_link_{of}", 0) < seen.get(f"max_link_{of}", 0) for of in ("width", "speed"))
 
 
 def _link(seen: dict[str, float], which: str) -> PcieLink | None:

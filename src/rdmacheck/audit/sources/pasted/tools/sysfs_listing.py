@@ -49,6 +49,7 @@ class _Reader:
             if not re.fullmatch(r":{5,}|-{2,}", line.text):
                 self._read_line(line)
         self._await(None, None)
+        self._store.close()
 
     def _read_line(self, line: Line) -> None:
         named = _BANNER.match(line.text) or _ONLY_PATH.match(line.text)
