@@ -10,11 +10,12 @@ PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 .PHONY: demo test test-kernel test-container test-browser test-versions lint benchmarks clean
 
 demo: ## Start three nodes, provision them, validate them and take them down. ARGS go to `rdmacheck demo`.
-	@scripts/setup lab $(if $(findstring vm,$(ARGS)),kernel) $(if $(findstring container,$(ARGS)),container)
+	@scripts/setup lab $(if $(findstring vm,$(ARGS)),kernel) $(if $(findstring container,$(ARGS)),container) \
+		$(if $(findstring ibsim,$(ARGS)),ibsim)
 	@$(BIN)/rdmacheck demo $(ARGS)
 
 test: ## Unit tests, and tests on the namespace lab.
-	@scripts/setup --dev lab test
+	@scripts/setup --dev lab test ibsim
 	$(PYTEST) tests/lab tests/unit $(ARGS)
 
 test-kernel: ## The same roles and checks on real kernels, in QEMU.
@@ -30,7 +31,7 @@ test-browser: ## The HTML report in Chromium.
 	$(BIN)/pytest tests/browser $(ARGS)
 
 test-versions: ## The oldest and newest ansible-core, ansible-test sanity, and nodes on Python 3.8.
-	@scripts/setup --dev lab test
+	@scripts/setup --dev lab test ibsim
 	scripts/test-versions
 
 lint:
@@ -42,7 +43,7 @@ lint:
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/ansible-lint
 
 benchmarks: ## Wants a quiet machine. Runs them all, and fails if any misses its target.
-	@scripts/setup --dev lab
+	@scripts/setup --dev lab ibsim
 	status=0; for benchmark in benchmarks/*.py; do $(BIN)/python $$benchmark || status=1; done; exit $$status
 
 clean:

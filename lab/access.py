@@ -86,7 +86,8 @@ def _inventory(site: Site, backends: Mapping[str, Backend]) -> dict[str, object]
         "ansible_ssh_timeout": 60,
         # The login has all the privilege that the node offers.
         "ansible_become": False,
-        **_interface_variables(site.spec.rails),
+        **_interface_variables(site.topology.rails),
+        **backends[site.spec.backend].inventory_variables(),
     }
     return {"all": {"vars": variables, "hosts": hosts}}
 

@@ -17,9 +17,10 @@ from . import background, faults, injection, remote, startup
 from .backend import Progress, load_backend
 from .capture import DEFAULT_COUNT, DEFAULT_SECONDS, Capture
 from .fabric import Job
+from .ibsim.subnet import SimulatedSubnet
 from .injection import ActiveFault
 from .site import INVENTORY, SSH_CONFIG, Site
-from .spec import DEFAULT_DIRECTORY, LabSpec, Node
+from .spec import DEFAULT_DIRECTORY, IBSIM_BACKEND, LabSpec, Node
 from .targets import choose_target
 
 __all__ = ["DEFAULT_DIRECTORY", "ActiveFault", "Capture", "Lab", "LabSpec", "Node", "up"]
@@ -43,6 +44,8 @@ class Lab:
         self.ssh_config = site.directory / SSH_CONFIG
         self.logs = site.logs
         self.nodes = [node.name for node in site.nodes]
+        #: An ibsim lab has one, which takes its faults.
+        self.subnet = SimulatedSubnet(site) if site.spec.backend == IBSIM_BACKEND else None
 
     @classmethod
     def find(cls, directory: Path | str) -> Lab | None:
@@ -109,6 +112,8 @@ class Lab:
 
     def faults(self) -> list[tuple[str, str]]:
         """The active faults as (name, where), oldest first: at `node2`, `node2/data1`, `leaf1` or `leaf1,spine2`."""
+        if self.subnet:
+            return [(fault.name, fault.where) for fault in self.subnet.faults()]
         return _named(self.active_faults())
 
     def active_faults(self) -> list[ActiveFault]:
@@ -125,6 +130,9 @@ class Lab:
         link: str | Sequence[str] | None = None,
     ) -> ActiveFault:
         """Break a node's port (by default on rail 0), a switch or a link until `heal`. Repeating changes nothing."""
+        if self.subnet:
+            self._require_running()
+            raise InputError("the faults of an ibsim lab are set through its `subnet`")
         target = choose_target(self.topology, node, rail, switch, link)
         faults.check(name, target, self._site.nodes, self.spec.mtu)
         if name == "host-down" and rail is not None:
@@ -136,6 +144,8 @@ class Lab:
     def heal(self) -> list[tuple[str, str]]:
         """Undo every fault, and return those that were active."""
         self._require_running()
+        if self.subnet:
+            return [(fault.name, fault.where) for fault in self.subnet.heal()]
         return _named(injection.heal(self._site))
 
     def capture(

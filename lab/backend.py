@@ -16,11 +16,12 @@ _CLASSES = {
     "namespace": (".namespace", "NamespaceBackend"),
     "container": (".container", "ContainerBackend"),
     "vm": (".vm.backend", "VmBackend"),
+    "ibsim": (".ibsim.backend", "IbsimBackend"),
 }
 
 
 class Backend(ABC):
-    """`prepare` and `start` are called on one instance; the rest may be called on a new one, in another process."""
+    """`prepare`, `start` and `finish` are called on one instance; the rest may be on a new one, in another process."""
 
     # How long after `start` every node must answer on port 22.
     boot_seconds: float = 120
@@ -36,6 +37,12 @@ class Backend(ABC):
         Each node must come up with `site.node_files(node)`, its interfaces set up as `network` describes,
         and an sshd that lets `login()` in on port 22.
         """
+
+    def finish(self, site: Site, progress: Progress) -> None:  # noqa: B027 - most nodes are ready once they answer
+        """Do what is left when ssh reaches every node."""
+
+    def inventory_variables(self) -> dict[str, object]:
+        return {}
 
     def login(self) -> str:
         return "root"

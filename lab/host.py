@@ -13,6 +13,8 @@ from rdmacheck.errors import RdmacheckError
 
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _PACKAGES = {
+    "ibportstate": "infiniband-diags",
+    "ibsim": "ibsim-utils",
     "ip": "iproute2",
     "nft": "nftables",
     "nsenter": "util-linux",

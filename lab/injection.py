@@ -57,7 +57,7 @@ def nodes_down(site: Site) -> list[str]:
 
 def inject(site: Site, name: str, target: Target) -> None:
     fault = ActiveFault(name, target)
-    with _changing_faults(site):
+    with changing_faults(site):
         active = active_faults(site)
         if fault in active:
             return
@@ -74,7 +74,7 @@ def inject(site: Site, name: str, target: Target) -> None:
 
 def heal(site: Site) -> list[ActiveFault]:
     """From the outside in: a node must be reachable, and its cable in place, before it can be mended."""
-    with _changing_faults(site):
+    with changing_faults(site):
         active = active_faults(site)
         if any(fault.place == "fabric" for fault in active):
             _nft(site, faults.clearing_rules())
@@ -154,7 +154,7 @@ def _record(site: Site, active: Sequence[ActiveFault]) -> None:
 
 
 @contextlib.contextmanager
-def _changing_faults(site: Site) -> Iterator[None]:
+def changing_faults(site: Site) -> Iterator[None]:
     with (site.runtime / "faults.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -14,6 +14,7 @@ from .host import find_program
 from .site import Site
 from .spec import MANAGEMENT_INTERFACE, LabSpec, Node
 
+SSHD_CONFIG_PATH = "/run/ssh/sshd_config"
 _HOME = "/run/home"
 _STOCK_PROGRAMS = "/run/stock"
 _PATH = f"{_STOCK_PROGRAMS}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -40,10 +41,14 @@ class NamespaceBackend(Backend):
         jobs = {}
         for node in nodes:
             config = {**wiring(site, node), **_system(site, node, accounts)}
+            self.customise(site, config)
             jobs[node.name] = site.fabric.spawn(
                 [*unshare, *site.machine_command(node.name, "boot", config)], site.log(node)
             )
         return jobs
+
+    def customise(self, site: Site, config: dict[str, Any]) -> None:
+        """For a subclass to change a node's `files` and `command`."""
 
     def _accounts(self) -> dict[str, str]:
         """The host's accounts, behind one for the login. Only root can give a terminal to the group `tty`."""
@@ -77,13 +82,13 @@ def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:
         "name": node.name,
         "etc": {**accounts, "hostname": own["hostname"], "hosts": own["hosts"]},
         "files": {
-            "/run/ssh/sshd_config": _SSHD_CONFIG.read_text(),
+            SSHD_CONFIG_PATH: _SSHD_CONFIG.read_text(),
             **{f"/run/ssh/{name}": own[name] for name in _SSH_FILES},
             f"{_HOME}/.ssh/config": own["ssh_config"],
             f"{_HOME}/.profile": f"PATH={_PATH}\n",
         },
         "prepare": ["/bin/sh", "-c", _STOCK_SCRIPT.read_text(), "stock.sh", _STOCK_PROGRAMS, find_program("python3")],
-        "command": [find_program("sshd"), "-D", "-e", "-f", "/run/ssh/sshd_config"],
+        "command": [find_program("sshd"), "-D", "-e", "-f", SSHD_CONFIG_PATH],
     }
 
 

@@ -12,7 +12,8 @@ from .emulator.drivers.erdma import PCI_PROFILE
 from .topology import Port, Topology, data_interface
 
 DEFAULT_DIRECTORY = Path(".rdmacheck/lab")
-BACKENDS = ("namespace", "container", "vm")
+IBSIM_BACKEND = "ibsim"
+BACKENDS = ("namespace", "container", "vm", IBSIM_BACKEND)
 _BACKENDS_WITH_RAILS = ("namespace", "container")
 KERNEL_PROFILE = "kernel"
 SIW_PROFILE = "siw"
@@ -56,9 +57,14 @@ class LabSpec:
     # Routers: `leaves` on each rail, and `spines` that join them all. Without them a rail is one bridge.
     leaves: int = 0
     spines: int = 0
+    # For ibsim: an `ibnetdiscover` file, in place of the fat tree that the four above describe.
+    cabling: str | None = None
 
     @property
     def topology(self) -> Topology:
+        if self.backend == IBSIM_BACKEND:
+            # Its hosts and switches are simulated, inside one node.
+            return Topology(1)
         return Topology(self.nodes + self.emulated_nodes, self.rails, self.leaves, self.spines)
 
 
@@ -112,7 +118,8 @@ class Node:
 def plan_nodes(spec: LabSpec) -> list[Node]:
     """The nodes that `spec` asks for. Raises InputError if no lab can match it."""
     _check(spec)
-    backends = [spec.backend] * spec.nodes + ["namespace"] * spec.emulated_nodes
+    own_nodes = 1 if spec.backend == IBSIM_BACKEND else spec.nodes
+    backends = [spec.backend] * own_nodes + ["namespace"] * spec.emulated_nodes
     exceptions = dict(spec.profiles or {})
     topology = spec.topology
     nodes = []
@@ -143,6 +150,10 @@ def _check(spec: LabSpec) -> None:
     for option, value in ("kernel", spec.kernel), ("accel", spec.accel), ("emulated-nodes", spec.emulated_nodes):
         if value and spec.backend != "vm":
             raise InputError(f"--{option} needs --backend vm")
+    if spec.cabling and (spec.backend != IBSIM_BACKEND or spec.rails != 1 or spec.leaves or spec.spines):
+        raise InputError("--topology needs --backend ibsim, and takes the place of --rails, --leaves and --spines")
+    if spec.backend == IBSIM_BACKEND and spec.profile:
+        raise InputError("--profile is for emulated devices, which an ibsim lab does not have")
     spec.topology.check()
     if not spec.topology.is_plain and spec.backend not in _BACKENDS_WITH_RAILS:
         raise InputError(f"--rails, --leaves and --spines need --backend {' or '.join(_BACKENDS_WITH_RAILS)}")

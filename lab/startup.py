@@ -97,6 +97,8 @@ def _build(site: Site, launcher: list[str], backends: Mapping[str, Backend], pro
     if not site.topology.is_plain:
         switches.wait_for_bridge_ports(site, site.topology.bridge_ports)
     access.write_access_files(site, backends)
+    for backend in backends.values():
+        backend.finish(site, progress)
     if not site.spec.tied:
         site.fabric.release()
         _ties.pop(site.identity).close()

@@ -16,12 +16,17 @@ options:
   registered:
     description: The name of the variable in which M(rdmacheck.fabric.rdma_snapshot) was registered.
     type: str
-    required: true
+  sweep:
+    description: In place of O(registered), a file that M(rdmacheck.fabric.rdma_sweep) saved.
+    type: path
+  cabling:
+    description: With O(sweep), the cables to expect, as C(ibnetdiscover) prints them.
+    type: path
   snapshot:
     description: Where to save the snapshot, gzipped if the name ends in C(.gz). It may be the same as O(baseline).
     type: path
   baseline:
-    description: An earlier snapshot, to judge what has changed.
+    description: An earlier snapshot or sweep, to judge what has changed.
     type: path
   policy:
     description: Policy files and C(ibqueryerrors) threshold files. A later one overrides an earlier one.

@@ -32,6 +32,15 @@ options:
     description: For V(begin), the seconds to wait for another run in O(dir) to end.
     type: float
     default: 600
+  sweep:
+    description: For V(begin), whether the run sweeps an InfiniBand subnet as well as checking the hosts, or only that.
+    type: str
+    choices: [never, also, only]
+    default: never
+  cabling:
+    description: For V(begin), an C(ibnetdiscover) file to hold the sweep against, which is copied into the run.
+    type: str
+    default: ""
   folder:
     description: For V(finish), the folder that V(begin) returned.
     type: str

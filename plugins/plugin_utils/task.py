@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sys
 import traceback
 from collections.abc import Iterable, Mapping
@@ -10,8 +11,10 @@ from typing import Any
 
 import yaml
 from ansible import constants
+from ansible.errors import AnsibleActionFail
 from ansible.executor.play_iterator import PlayIterator
 from ansible.inventory.host import Host
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
@@ -63,6 +66,18 @@ class Task(ActionBase):  # type: ignore[misc]
 
     def options(self, spec: Mapping[str, Any]) -> dict[str, Any]:
         return dict(self.validate_argument_spec(spec)[1])
+
+    def options_or_variables(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        """With `options_from`, an option that is not given comes from the variable of that prefix and its name."""
+        given = self.given
+        if prefix := given.pop("options_from", None):
+            variables = {name: self.variables[prefix + name] for name in spec if prefix + name in self.variables}
+            given = {**self.template(variables), **given}
+        # As plain values, since the validator copies its input and Ansible's lazy containers are slow to copy.
+        result = ArgumentSpecValidator(spec).validate(json.loads(json.dumps(given, default=str)))
+        if result.error_messages:
+            raise AnsibleActionFail("; ".join(result.error_messages))
+        return {name: value for name, value in result.validated_parameters.items() if value is not None}
 
     def documented_options(self, documentation: str) -> dict[str, Any]:
         """For a module that is only documentation, and so has no argument spec."""

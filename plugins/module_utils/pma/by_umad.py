@@ -36,13 +36,23 @@ class _MadAddress(ctypes.BigEndianStructure):
     )
 
 
-class _PortHead(ctypes.Structure):
-    """`umad_port_t` as far as the LID, with room for the rest."""
+class UmadPortInfo(ctypes.Structure):
+    """`umad_port_t`."""
 
-    _fields_ = (("ca_name", ctypes.c_char * 20), ("portnum", c_int), ("base_lid", c_uint32), ("_rest", c_void_p * 32))
+    _fields_ = (
+        ("ca_name", ctypes.c_char * 20),
+        ("portnum", c_int),
+        ("base_lid", c_uint32),
+        ("_states", c_uint32 * 7),
+        ("_gid", ctypes.c_uint64 * 2),
+        ("_pkeys_size", c_uint32),
+        ("_pkeys", c_void_p),
+        ("link_layer", ctypes.c_char * 20),
+        ("_room_to_grow", c_void_p * 16),
+    )
 
 
-def _load() -> ctypes.CDLL:
+def load_libibumad() -> ctypes.CDLL:
     try:
         library = ctypes.CDLL("libibumad.so.3")
     except OSError:
@@ -50,8 +60,8 @@ def _load() -> ctypes.CDLL:
     for name, returns, *arguments in (
         ("umad_open_port", c_int, c_char_p, c_int),
         ("umad_close_port", c_int, c_int),
-        ("umad_get_port", c_int, c_char_p, c_int, POINTER(_PortHead)),
-        ("umad_release_port", c_int, POINTER(_PortHead)),
+        ("umad_get_port", c_int, c_char_p, c_int, POINTER(UmadPortInfo)),
+        ("umad_release_port", c_int, POINTER(UmadPortInfo)),
         ("umad_register", c_int, c_int, c_int, c_int, c_uint8, c_void_p),
         ("umad_size", c_size_t),
         ("umad_get_mad_addr", POINTER(_MadAddress), c_void_p),
@@ -69,7 +79,7 @@ class UmadRoute(WireRoute):
     name = "umad"
 
     def __init__(self, device: str, port: int, pkey_index: int = 0) -> None:
-        self._library = _load()
+        self._library = load_libibumad()
         self._device, self._port, self._pkey_index = device.encode(), port, pkey_index
         self._by_gid = False
         self._handle = self._library.umad_open_port(self._device, port)
@@ -103,7 +113,7 @@ class UmadRoute(WireRoute):
             address.grh_present, address.hop_limit = 1, _HOP_LIMIT
             address.gid_index, address.traffic_class = target.source_gid_index, target.traffic_class
             address.gid[:] = socket.inet_pton(socket.AF_INET6, target.gid)
-        if self._library.umad_send(self._handle, self._agent, packet, mad.MAD_BYTES, _milliseconds(timeout), 0) < 0:
+        if self._library.umad_send(self._handle, self._agent, packet, mad.MAD_BYTES, milliseconds(timeout), 0) < 0:
             raise OSError(errno.EIO, "the kernel refused the request: InfiniBand needs a LID, and RoCE a GID")
 
     def receive(self, request: bytes, timeout: float) -> bytes | None:
@@ -111,7 +121,7 @@ class UmadRoute(WireRoute):
         packet = ctypes.create_string_buffer(self._header_bytes + mad.MAD_BYTES)
         while time.monotonic() < deadline:
             length = c_int(mad.MAD_BYTES)
-            wait = _milliseconds(deadline - time.monotonic())
+            wait = milliseconds(deadline - time.monotonic())
             code = self._library.umad_recv(self._handle, packet, ctypes.byref(length), wait)
             if code == -errno.ETIMEDOUT:
                 break
@@ -126,7 +136,7 @@ class UmadRoute(WireRoute):
         return None
 
     def _own_lid(self) -> int:
-        port = _PortHead()
+        port = UmadPortInfo()
         if self._library.umad_get_port(self._device, self._port, port) == 0:
             self._library.umad_release_port(port)
         if not port.base_lid:
@@ -134,6 +144,6 @@ class UmadRoute(WireRoute):
         return int(port.base_lid)
 
 
-def _milliseconds(seconds: float) -> int:
+def milliseconds(seconds: float) -> int:
     # To libibumad 0 means "expect no answer", and a negative time "for ever".
     return max(1, int(seconds * 1000))

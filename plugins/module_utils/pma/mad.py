@@ -81,6 +81,30 @@ COUNTERS = {
 }
 
 
+#: PortCountersExtended goes on with these, where the agent says so. Each is 64 bits wide.
+WIDE_ERRORS = {
+    name: Field(576 + 64 * index, 64)
+    for index, name in enumerate(
+        (
+            "symbol_error",
+            "link_error_recovery",
+            "link_downed",
+            "port_rcv_errors",
+            "port_rcv_remote_physical_errors",
+            "port_rcv_switch_relay_errors",
+            "port_xmit_discards",
+            "port_xmit_constraint_errors",
+            "port_rcv_constraint_errors",
+            "local_link_integrity_errors",
+            "excessive_buffer_overrun_errors",
+            "VL15_dropped",
+            "port_xmit_wait",
+            "qp1_dropped",
+        )
+    )
+}
+
+
 class Header(NamedTuple):
     base_version: int
     management_class: int
@@ -133,8 +157,10 @@ def has_zeroed_header(mad: bytes) -> bool:
 def refusal(mad: bytes) -> Refusal | None:
     """Why the answer carries no data, or None where it does."""
     status = header(mad).status
-    if not status:
-        return None
+    return refusal_for(status) if status else None
+
+
+def refusal_for(status: int) -> Refusal:
     code = status & _STATUS_CODE
     suffix = f" (MAD status 0x{status:04x})"
     if status & _BUSY:

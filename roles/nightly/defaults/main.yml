@@ -7,3 +7,5 @@ rdmacheck_nightly_strict: true
 rdmacheck_nightly_on_change: ""
 rdmacheck_nightly_on_change_format: json
 rdmacheck_nightly_on_change_timeout: 60
+rdmacheck_nightly_sweep: never
+rdmacheck_nightly_cabling: ""

@@ -48,3 +48,15 @@ argument_specs:
         description: Seconds after which that command is stopped.
         type: float
         default: 60
+      rdmacheck_nightly_sweep:
+        description:
+          - Whether to sweep an InfiniBand subnet as well as checking the hosts, or in place of that.
+          - It is swept from C(rdmacheck_sweep_host), by default the first. The options of
+            M(rdmacheck.fabric.rdma_sweep) come from the variables C(rdmacheck_sweep_OPTION).
+        type: str
+        choices: [never, also, only]
+        default: never
+      rdmacheck_nightly_cabling:
+        description: An C(ibnetdiscover) file on the controller, with the cables that the sweep should find.
+        type: str
+        default: ""

@@ -5,6 +5,8 @@
     dir: "{{ rdmacheck_nightly_dir }}"
     policy: "{{ rdmacheck_audit_policy | default([], true) }}"
     wait: "{{ rdmacheck_nightly_wait }}"
+    sweep: "{{ rdmacheck_nightly_sweep }}"
+    cabling: "{{ rdmacheck_nightly_cabling }}"
     # These are for the last step, which is too late to refuse them.
     keep: "{{ rdmacheck_nightly_keep }}"
     accept: "{{ rdmacheck_nightly_accept or [] }}"

@@ -5,8 +5,13 @@
 - name: Run the night
   when: not ansible_check_mode
   block:
+    - name: Sweep
+      ansible.builtin.import_tasks: sweep.yml
+      when: rdmacheck_nightly_sweep != "never"
+
     - name: Gather the evidence
       ansible.builtin.import_tasks: gather.yml
+      when: rdmacheck_nightly_sweep != "only"
   always:
     - name: Judge, report and prune # noqa: run-once[task]
       rdmacheck.fabric.rdma_nightly:

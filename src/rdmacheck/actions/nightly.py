@@ -34,6 +34,7 @@ def take_step(options: dict[str, Any], check_mode: bool, folders: Sequence[Path]
 def _settings(options: dict[str, Any], folders: Sequence[Path]) -> Settings:
     given = {name: plain(options[name]) for name in Settings.__struct_fields__}
     given["policy"] = [str(find_input(path, folders)) for path in given["policy"]]
+    given["cabling"] = given["cabling"] and str(find_input(given["cabling"], folders))
     return Settings(**given)
 
 

@@ -8,12 +8,14 @@ import click
 from rdmacheck.audit import audit as judge
 from rdmacheck.audit import load_policy, load_snapshot, save_snapshot
 from rdmacheck.audit.rollover import replacing
-from rdmacheck.audit.sources.files import STANDARD_STREAM
+from rdmacheck.audit.sources.files import STANDARD_STREAM, load_audited
 from rdmacheck.audit.sources.hosts import Collection, Criteria
+from rdmacheck.cli.audit_sweep import audit_sweep, cabling_option, name_map_option
 from rdmacheck.cli.options import refuse_overwriting
 from rdmacheck.cli.output import Output, output_options
 from rdmacheck.cli.snapshot import collection_options, take_snapshot
 from rdmacheck.engine import Target
+from rdmacheck.evidence.sweep import Sweep
 from rdmacheck.reports.report import Report
 from rdmacheck.support.files import is_same_file
 
@@ -31,6 +33,8 @@ from rdmacheck.support.files import is_same_file
     help="YAML, or ibqueryerrors thresholds. Repeatable.",
 )
 @click.option("--save", type=Path, metavar="FILE", help="Also save the snapshot; it may replace the baseline.")
+@cabling_option
+@name_map_option
 @output_options
 def audit(
     saved: Path | None,
@@ -40,11 +44,13 @@ def audit(
     baseline: Path | None,
     policies: tuple[Path, ...],
     save: Path | None,
+    cabling: Path | None,
+    node_name_map: Path | None,
     output: Output,
 ) -> None:
     """Say which ports are bad, what got worse, and which hosts to drain.
 
-    SNAPSHOT is a saved snapshot, or pasted output of ibstat, perfquery, ethtool -S and the like; - is standard input.
+    SNAPSHOT is a saved snapshot or sweep, or pasted output of ibstat, perfquery and the like; - is standard input.
     Without it, the hosts of the inventory, a copied tree or this host are read now.
     """
     if saved and saved.is_dir() and not (target or sysfs_root):
@@ -55,8 +61,15 @@ def audit(
         raise click.UsageError("--save needs a file, because the results go to standard output.")
     # The options' files are read first, so that a mistake in one costs no pass over the hosts.
     policy = load_policy(*policies)
+    given = load_audited(saved) if saved else None
+    if isinstance(given, Sweep):
+        refuse_overwriting(output.path, None, saved, baseline, save, cabling, node_name_map, *policies)
+        refuse_overwriting(save, None, saved, cabling, node_name_map, *policies)
+        audit_sweep(given, baseline, policy, cabling, node_name_map, save, output)
+    if cabling or node_name_map:
+        raise click.UsageError("--cabling and --node-name-map are for a file that `rdmacheck sweep` saved.")
     earlier = load_snapshot(baseline) if baseline else None
-    snapshot, criteria = (load_snapshot(saved), Criteria()) if saved else take_snapshot(target, sysfs_root, collection)
+    snapshot, criteria = (given, Criteria()) if given else take_snapshot(target, sysfs_root, collection)
     inherited = tuple(map(Path, criteria.policy))
     if criteria.baseline and not baseline:
         baseline = Path(criteria.baseline)

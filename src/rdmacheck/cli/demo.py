@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from rdmacheck.cli.lab import lab_options
+from rdmacheck.cli.lab_subnet import run_demo
 from rdmacheck.cli.output import Output
 from rdmacheck.cli.progress import PlayProgress, progress
 from rdmacheck.cli.provision import run_provision
@@ -16,6 +17,7 @@ from rdmacheck.cli.verdict import conclude, verdict_options
 from rdmacheck.engine import Target
 from rdmacheck.evidence.run import Run
 from rdmacheck.lab.api import LabSpec, up
+from rdmacheck.lab.spec import IBSIM_BACKEND
 from rdmacheck.plan import load_plan
 from rdmacheck.reports.report import Report
 from rdmacheck.results import HostPlace, Result, Verdict
@@ -27,7 +29,11 @@ from rdmacheck.validation.play import gather
 @plan_option
 @verdict_options
 def demo(plan: Path | None, output: Output, save: Path | None, **wishes: Any) -> None:
-    """Start a lab, provision it, validate it and take it down."""
+    """Start a lab, provision it, validate it and take it down. With ibsim, sweep and audit its subnet."""
+    if wishes["backend"] == IBSIM_BACKEND:
+        if plan:
+            raise click.UsageError("A simulated subnet carries no traffic, so --backend ibsim takes no --plan.")
+        run_demo(wishes, output, save)
     planned = load_plan(plan) if plan else None
     directory = Path(tempfile.mkdtemp(prefix="rdmacheck-demo-"))
     run: Run | None = None

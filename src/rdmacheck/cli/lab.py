@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from rdmacheck.cli import lab_subnet
 from rdmacheck.cli.completion import beginning_with
 from rdmacheck.cli.lab_options import complete_nodes, directory_option, lab_options, link_option, rail_option
 from rdmacheck.cli.lab_status import print_complaints, status
@@ -15,6 +16,7 @@ from rdmacheck.cli.progress import progress
 from rdmacheck.errors import RdmacheckError
 from rdmacheck.lab import api
 from rdmacheck.lab.faults import FAULTS, fault_on
+from rdmacheck.lab.ibsim.faults import SUBNET_FAULTS
 from rdmacheck.support.text import counted, printable
 
 __all__ = ["lab", "lab_options"]
@@ -32,8 +34,12 @@ def lab() -> None:
 @click.option("--emulated-nodes", default=0, metavar="N", help="VMs: add N namespace nodes on the same networks.")
 def up(**wishes: Any) -> None:
     """Start a lab, and write DIR/inventory.yml and DIR/ssh_config."""
-    started = api.up(api.LabSpec(**wishes), progress)
+    started = api.up(lab_subnet.spec_of(wishes), progress)
     inventory = printable(shlex.quote(str(wishes["directory"] / started.inventory.name)))
+    if started.subnet:
+        click.echo(f"The lab is up, with {lab_subnet.describe(started.subnet)}. To check it:")
+        click.echo(f"  rdmacheck sweep -i {inventory} -o sweep.json.gz\n  rdmacheck audit sweep.json.gz")
+        return
     click.echo(f"The lab is up, with {counted(len(started.nodes), 'node')}. To give them devices and check them:")
     click.echo(f"  rdmacheck provision -i {inventory}\n  rdmacheck validate -i {inventory}")
 
@@ -69,8 +75,13 @@ def ssh(directory: Path, node: str | None, words: tuple[str, ...]) -> None:
     os.execv(command[0], command)
 
 
-@lab.command(epilog="\b\n" + "\n".join(f"{name:<21}{fault.effect}" for name, fault in FAULTS.items()))
-@click.argument("name", shell_complete=lambda _context, _parameter, begun: beginning_with(begun, FAULTS))
+_FAULTS_HELP = "\b\n" + "\n".join(f"{name:<21}{fault.effect}" for name, fault in FAULTS.items())
+
+
+@lab.command(epilog=f"{_FAULTS_HELP}\n\n{lab_subnet.FAULTS_HELP}")
+@click.argument(
+    "name", shell_complete=lambda _context, _parameter, begun: beginning_with(begun, {**FAULTS, **SUBNET_FAULTS})
+)
 @directory_option
 @click.option("--node", metavar="NODE", shell_complete=complete_nodes, help="The node to break.")
 @rail_option
@@ -82,7 +93,11 @@ def fault(name: str, directory: Path, node: str | None, rail: int | None, switch
     A switch or a link can have loss, blocked-port, mtu-mismatch and link-down. Those from device-missing on need an
     emulated device.
     """
-    _, target = api.Lab.open(directory).fault(name, node, rail=rail, switch=switch, link=link)
+    found = api.Lab.open(directory)
+    if found.subnet and found.running():
+        click.echo(lab_subnet.describe_fault(found.subnet.fault(name, node, rail=rail, switch=switch, link=link)))
+        return
+    _, target = found.fault(name, node, rail=rail, switch=switch, link=link)
     click.echo(f"{name} on {target.name}: {fault_on(name, target).effect}.")
 
 
@@ -91,4 +106,4 @@ def fault(name: str, directory: Path, node: str | None, rail: int | None, switch
 def heal(directory: Path) -> None:
     """Undo every fault."""
     healed = [f"{name} on {where}" for name, where in api.Lab.open(directory).heal()]
-    click.echo(f"Healed {', '.join(healed)}." if healed else "No fault was active.")
+    click.echo(printable(f"Healed {', '.join(healed)}.") if healed else "No fault was active.")

@@ -59,7 +59,13 @@ def lab_options(command: Command) -> Command:
             type=click.IntRange(1, MAX_NODES),
             default=api.LabSpec.nodes,
             show_default=True,
-            help="How many nodes.",
+            help="How many nodes. With ibsim, the simulated hosts: by default 8.",
+        ),
+        click.option(
+            "--topology",
+            "cabling",
+            type=click.Path(dir_okay=False),
+            help="ibsim: simulate the subnet in this `ibnetdiscover` file.  [default: a fat tree]",
         ),
         click.option(
             "--rails",

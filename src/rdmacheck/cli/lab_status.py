@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from rdmacheck.cli import lab_subnet
 from rdmacheck.cli.lab_options import directory_option
 from rdmacheck.cli.options import format_option
 from rdmacheck.cli.output import print_json
@@ -46,7 +47,7 @@ def print_complaints(complaints: dict[str, list[str]]) -> None:
 
 def _report(found: api.Lab) -> dict[str, Any]:
     running = found.running()
-    return {
+    report: dict[str, Any] = {
         "format": 1,
         "state": "running" if running else "crashed",
         "backend": found.spec.backend,
@@ -61,6 +62,10 @@ def _report(found: api.Lab) -> dict[str, Any]:
         "background_rate": found.background_rate() if running else None,
         "kernel_complaints": found.kernel_complaints(),
     }
+    if found.subnet and running:
+        report["subnet"] = lab_subnet.extent(found.subnet)
+        report["faults"] = [{"name": name, "node": None, "where": where} for name, where in found.faults()]
+    return report
 
 
 def _describe_node(found: api.Lab, node: api.Node) -> dict[str, Any]:
@@ -110,6 +115,11 @@ def _describe_fault(found: api.Lab, fault: api.ActiveFault) -> dict[str, Any]:
 
 
 def _print_lab(found: api.Lab, report: dict[str, Any]) -> None:
+    if found.subnet:
+        origin = printable(found.subnet.cables.origin.near)
+        click.echo(f"{found.nodes[0]} is attached at {origin} to {lab_subnet.describe(found.subnet)}.")
+        click.echo("\n".join(map(lab_subnet.describe_fault, found.subnet.faults())) or "No fault is active.")
+        return
     active = found.active_faults()
     _print_rows(_node_rows(found, report, active))
     if found.topology.switches:

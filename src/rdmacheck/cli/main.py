@@ -19,6 +19,9 @@ _JOBS = {
         "counters": "Show any counter on all hosts: values, growth, or live rates.",
         "snapshot": "Save the hosts' counters, for a later audit.",
     },
+    "Read an InfiniBand subnet from one host": {
+        "sweep": "Save every cable with its counters, for an audit.",
+    },
     "Test with known traffic": {
         "validate": "Test the hosts and the network, and name what is at fault.",
         "nightly": "Audit and validate, keep the run, and say what is new or fixed.",

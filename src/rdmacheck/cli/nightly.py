@@ -48,6 +48,14 @@ _DEFAULT = Settings()
     metavar="SECONDS",
     help=f"That command's deadline.  [default: {_DEFAULT.on_change_timeout}]",
 )
+@click.option(
+    "--sweep",
+    type=click.Choice(["never", "also", "only"], case_sensitive=False),
+    is_flag=False,
+    flag_value="also",
+    help="Also sweep the InfiniBand subnet, from the first host; with `only`, do nothing else.",
+)
+@click.option("--cabling", metavar="FILE", help="The cables that a sweep should find, as `ibnetdiscover` prints them.")
 @device_options
 @pause_option
 @output_options
@@ -71,7 +79,7 @@ def nightly(
     given = {name: value for name, value in options.items() if value is not None}
     given |= {"policy": [*inherited.policy, *policy], "accept": [*inherited.accept, *accept]}
     settings = Settings(**msgspec.structs.asdict(inherited) | given)
-    refuse_overwriting(output.path, target, plan, *settings.policy_files)
+    refuse_overwriting(output.path, target, plan, *settings.input_files)
     if output.path and Archive(settings.folder).owns(output.path):
         raise click.UsageError(f"Writing to {output.path} would overwrite a part of the folder of nights.")
     collection = dataclasses.replace(collection, pause_counters=pause_counters)

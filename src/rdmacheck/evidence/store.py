@@ -71,6 +71,10 @@ def load_run(path: Path) -> Run:
     return folder.assemble()
 
 
+def is_sweep(path: Path) -> bool:
+    return path.is_file() and _decode(_text_of(path), _Header, path).kind == "sweep"
+
+
 def is_snapshot(path: Path) -> bool:
     """Of the stored forms, only a snapshot has a format and hosts, and names no kind."""
     if not path.is_file():
@@ -98,6 +102,8 @@ def _load_file(path: Path) -> Run:
 def _load_any_file(path: Path) -> Run | JobRecord:
     text = _text_of(path)
     header = _decode(text, _Header, path)
+    if header.kind == "sweep":
+        raise InputError(f"{path}: not a saved run but a sweep, which `rdmacheck audit` judges")
     if header.kind not in _NEWEST_FORMATS:
         raise InputError(f"{path}: not a saved run; `rdmacheck validate --save FILE` writes one")
     if header.format > _NEWEST_FORMATS[header.kind]:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import msgspec
 
 from rdmacheck.errors import InputError
+from rdmacheck.nightly.settings import SweepMode
 from rdmacheck.reports.formats import FORMATS
 from rdmacheck.reports.trend import NIGHTLY_FORMAT
 from rdmacheck.support.files import read_text, write_json
@@ -34,6 +35,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     #: Copies of the policy files, as paths within the night's folder, in order.
     policies: list[str] = []
     has_baseline: bool = False
+    sweep: SweepMode = "never"
+    has_sweep_baseline: bool = False
+    has_cabling: bool = False
 
 
 def read_stored(path: Path, kind: type[Stored]) -> Stored:
@@ -60,6 +64,9 @@ class Night:
         self.evidence_folder = path / "evidence"
         self.after_file = path / "after.json.gz"
         self.run_file = path / "run.json.gz"
+        self.sweep_file = path / "sweep.json.gz"
+        self.sweep_baseline_file = path / "sweep-baseline.json.gz"
+        self.cabling_file = self.policy_folder / "cabling"
         self.summary_file = path / "summary.json"
         self.marks_file = path / "marks.json"
         self.page = path / FORMATS["html"].night_file
@@ -78,8 +85,9 @@ class Night:
                 shutil.rmtree(folder)
         reports = (self.path / name for name in REPORT_FILES)
         evidence = (self.baseline_file, self.snapshot_file, self.after_file, self.run_file)
+        sweeps = (self.sweep_file, self.sweep_baseline_file)
         # The manifest goes last, so that a removal which was cut short is taken up again.
-        for path in (*reports, *evidence, self.marks_file, self.summary_file, self.manifest_file):
+        for path in (*reports, *evidence, *sweeps, self.marks_file, self.summary_file, self.manifest_file):
             path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             self.path.rmdir()
@@ -90,6 +98,7 @@ class Archive:
         self.path = path
         self.marker_file = path / "nightly.json"
         self.baseline_file = path / "baseline.json.gz"
+        self.sweep_baseline_file = path / "sweep-baseline.json.gz"
         self.lock_file = path / "lock"
         self.untold_file = path / "untold.json"
         self.latest_link = path / "latest"
@@ -108,7 +117,8 @@ class Archive:
 
     @property
     def _contents(self) -> tuple[Path, ...]:
-        return self.baseline_file, self.lock_file, self.untold_file, self.latest_link, self.runs_folder
+        baselines = (self.baseline_file, self.sweep_baseline_file)
+        return *baselines, self.lock_file, self.untold_file, self.latest_link, self.runs_folder
 
     def create(self) -> None:
         """Make the folder or check it. One that holds another's files under our names is refused."""

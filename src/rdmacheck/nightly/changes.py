@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from rdmacheck.audit.subnet.findings import AtPorts
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.soak import KeptResult
 from rdmacheck.nightly.archive import Archive, Night, read_stored
@@ -97,15 +98,18 @@ def _hold_against_the_last(archive: Archive, night: Night, report: Report) -> tu
             continue
         changes = report.changes_since(finding for findings in earlier.values() for finding in findings)
         return earlier, [each for each in changes if not _was_accepted(each, marks.accepted)]
-    return None if night.manifest().has_baseline else ({}, report.changes_since([]))
+    manifest = night.manifest()
+    return None if manifest.has_baseline or manifest.has_sweep_baseline else ({}, report.changes_since([]))
 
 
 def _was_accepted(change: Change, accepted: list[str]) -> bool:
     """What an accepted baseline no longer shows, such as a card that was taken out, will never be checked again."""
     finding = change.finding
-    if change.status is not Status.NOT_CHECKED or finding.host is None or is_of_a_validation(finding):
+    if change.status is not Status.NOT_CHECKED or is_of_a_validation(finding):
         return False
-    return any(hostlist.matches(finding.host, pattern) for pattern in accepted)
+    ports = (finding.fact(AtPorts) or AtPorts([])).ports
+    names = {finding.host, *(name for port in ports for name in port.aliases)}
+    return any(hostlist.matches(name, pattern) for name in filter(None, names) for pattern in accepted)
 
 
 def _finished_before(archive: Archive, night: Night) -> list[Night]:

@@ -16,6 +16,8 @@ from rdmacheck.nightly.archive import Night
 from rdmacheck.nightly.settings import SETTINGS_VARIABLE, Settings
 from rdmacheck.nightly.steps import Ending, Nightly
 from rdmacheck.plan import Plan
+from rdmacheck.support.files import write_json
+from rdmacheck.sweep.taking import take_sweep
 from rdmacheck.validation.play import gather
 
 OnEvent = Callable[[Event], None] | None
@@ -43,13 +45,25 @@ def run_night(
     nightly, error = Nightly(settings, os.getpid()), None
     night = nightly.begin()
     try:
-        _gather_evidence(night, target, plan, collection, on_event)
+        if settings.sweep != "never":
+            error = _sweep(night, target, on_event)
+        if settings.sweep != "only":
+            _gather_evidence(night, target, plan, collection, on_event)
     except RdmacheckError as caught:
         error = caught
     except BaseException:
         nightly.lock.release()
         raise
     return nightly.finish(night), error
+
+
+def _sweep(night: Night, target: Target, on_event: OnEvent) -> RdmacheckError | None:
+    """A sweep that cannot be taken does not keep the hosts from being checked."""
+    try:
+        write_json(night.sweep_file, take_sweep(target, {}, on_event=on_event))
+    except RdmacheckError as error:
+        return error
+    return None
 
 
 def _gather_evidence(

@@ -8,17 +8,21 @@ from pathlib import Path
 from rdmacheck.audit import Snapshot, load_snapshot, save_snapshot
 from rdmacheck.audit.sources.files import MAX_SNAPSHOT_BYTES
 from rdmacheck.errors import InputError
+from rdmacheck.evidence.sweep import MAX_SWEEP_BYTES
 from rdmacheck.nightly.archive import REPORT_FILES, Archive, Manifest, Night
 from rdmacheck.nightly.baseline import next_baseline
 from rdmacheck.nightly.changes import record_changes
 from rdmacheck.nightly.history import read_history
 from rdmacheck.nightly.saved import open_night
+from rdmacheck.nightly.settings import SweepMode
+from rdmacheck.nightly.subnet import advance_sweep_baseline
 from rdmacheck.reports.report import Report
 from rdmacheck.reports.trend import summarise
 from rdmacheck.support.files import MAX_TEXT_BYTES, read_bytes, write_atomically, write_json
+from rdmacheck.support.ibnetdiscover import MAX_TOPOLOGY_BYTES
 
 
-def start_night(archive: Archive, policies: list[Path]) -> Night:
+def start_night(archive: Archive, policies: list[Path], sweep: SweepMode = "never", cabling: str = "") -> Night:
     """Make tonight's folder, with copies of all that its audit is judged against."""
     started = datetime.now(UTC).replace(microsecond=0)
     night = archive.next_night(started)
@@ -27,9 +31,17 @@ def start_night(archive: Archive, policies: list[Path]) -> Night:
         for number, path in enumerate(policies, 1)
     }
     names = [str(path.relative_to(night.path)) for path in copies]
-    if has_baseline := archive.baseline_file.exists():
+    manifest = Manifest(started=started, policies=names, sweep=sweep)
+    if sweep != "only" and archive.baseline_file.exists():
+        manifest.has_baseline = True
         copies[night.baseline_file] = read_bytes(archive.baseline_file, MAX_SNAPSHOT_BYTES)
-    write_json(night.manifest_file, Manifest(started=started, policies=names, has_baseline=has_baseline))
+    if sweep != "never" and archive.sweep_baseline_file.exists():
+        manifest.has_sweep_baseline = True
+        copies[night.sweep_baseline_file] = read_bytes(archive.sweep_baseline_file, MAX_SWEEP_BYTES)
+    if cabling:
+        manifest.has_cabling = True
+        copies[night.cabling_file] = read_bytes(Path(cabling), MAX_TOPOLOGY_BYTES)
+    write_json(night.manifest_file, manifest)
     for path, content in copies.items():
         write_atomically(path, content)
     return night
@@ -45,6 +57,8 @@ def write_reports(archive: Archive, night: Night, accept: Sequence[str] = ()) ->
 
 
 def advance_baseline(archive: Archive, night: Night, report: Report, accept: list[str]) -> None:
+    if report.sweep:
+        advance_sweep_baseline(archive, report.sweep, accept)
     if report.snapshot is None:
         return
     after: Snapshot | None = None

@@ -8,6 +8,7 @@ from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import RunFolder, load_run, load_saved
 from rdmacheck.nightly.archive import REPORT_FILES, Archive, Manifest, Night
+from rdmacheck.nightly.subnet import add_sweep
 from rdmacheck.reports.report import Report, parse_time
 from rdmacheck.results import Cause, Result, Verdict
 
@@ -41,19 +42,28 @@ def open_report(path: Path) -> Report:
 
 
 def open_night(night: Night) -> Report:
-    """A part that is missing or damaged is unknown, and the other part is still judged."""
+    """A part that is missing or damaged is unknown, and the others are still judged."""
     manifest = night.manifest()
+    report = Report({}) if manifest.sweep == "only" else _open_hosts(night, manifest)
+    report.path, report.started = night.path, parse_time(manifest.started.isoformat())
+    if manifest.sweep != "never":
+        add_sweep(report, night, manifest)
+    if manifest.sweep != "only" and not manifest.has_baseline:
+        report.remarks.append("There was no baseline yet, so the growth of counters is judged from the next run on.")
+    elif manifest.sweep != "never" and not manifest.has_sweep_baseline:
+        report.remarks.append("The subnet had no baseline yet, so its changes are judged from the next run on.")
+    return report
+
+
+def _open_hosts(night: Night, manifest: Manifest) -> Report:
     try:
         report = Report.of_run(_night_run(night))
     except InputError as error:
         report = Report({"validation": [_unknown("run", f"The validation cannot be judged: {error}")]})
-    report.path, report.started = night.path, parse_time(manifest.started.isoformat())
     try:
         _add_audit(report, night, manifest)
     except InputError as error:
         report.parts["audit"] = [_unknown("audit", f"The audit cannot be judged: {error}")]
-    if not manifest.has_baseline:
-        report.remarks.append("There was no baseline yet, so the growth of counters is judged from the next run on.")
     return report
 
 

@@ -13,6 +13,8 @@ from rdmacheck.errors import InputError
 SETTINGS_VARIABLE = "RDMACHECK_NIGHTLY_SETTINGS"
 _LONGEST_COMMAND_SECONDS = 3600
 
+SweepMode = Literal["never", "also", "only"]
+
 
 class Settings(Struct, kw_only=True):
     """Each field but `policy` is the variable `rdmacheck_nightly_FIELD`."""
@@ -26,6 +28,10 @@ class Settings(Struct, kw_only=True):
     on_change: str = ""
     on_change_format: Literal["json", "text"] = "json"
     on_change_timeout: float = 60
+    #: Whether to sweep an InfiniBand subnet as well as auditing and validating the hosts, or in place of that.
+    sweep: SweepMode = "never"
+    #: A file that `ibnetdiscover` wrote.
+    cabling: str = ""
 
     def __post_init__(self) -> None:
         if not self.dir:
@@ -33,6 +39,8 @@ class Settings(Struct, kw_only=True):
         for name, number in (("keep", self.keep), ("wait", self.wait)):
             if number < 0 or math.isnan(number):
                 raise InputError(f"rdmacheck_nightly_{name} is {number:g}; it must be 0 or more (--{name})")
+        if self.cabling and self.sweep == "never":
+            raise InputError("rdmacheck_nightly_cabling is for a sweep, and rdmacheck_nightly_sweep is never (--sweep)")
         if not 0 < self.on_change_timeout <= _LONGEST_COMMAND_SECONDS:
             raise InputError(
                 f"rdmacheck_nightly_on_change_timeout is {self.on_change_timeout:g}; it must be above 0 and at most"
@@ -46,3 +54,7 @@ class Settings(Struct, kw_only=True):
     @property
     def policy_files(self) -> list[Path]:
         return list(map(Path, self.policy))
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [*self.policy_files, *([Path(self.cabling)] if self.cabling else [])]

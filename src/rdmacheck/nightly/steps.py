@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 from rdmacheck.audit import load_policy
 from rdmacheck.errors import RdmacheckError
@@ -12,8 +13,10 @@ from rdmacheck.nightly.lock import Lock
 from rdmacheck.nightly.news import Untold, add_untold
 from rdmacheck.nightly.on_change import Delivery, deliver
 from rdmacheck.nightly.settings import Settings
+from rdmacheck.nightly.subnet import acceptable_names
 from rdmacheck.reports.report import Report
 from rdmacheck.support import hostlist
+from rdmacheck.support.ibnetdiscover import load_wiring
 from rdmacheck.validation.session import Session
 
 
@@ -38,6 +41,8 @@ class Nightly:
 
     def check(self) -> None:
         load_policy(*self._settings.policy_files)
+        if self._settings.cabling:
+            load_wiring(Path(self._settings.cabling))
 
     def begin(self) -> Night:
         """Take the lock, which `finish` frees."""
@@ -45,7 +50,8 @@ class Nightly:
         self._archive.create()
         self.lock.acquire(self._settings.wait)
         try:
-            return start_night(self._archive, self._settings.policy_files)
+            settings = self._settings
+            return start_night(self._archive, settings.policy_files, settings.sweep, settings.cabling)
         except BaseException:
             self.lock.release()
             raise
@@ -79,7 +85,7 @@ class Nightly:
 
 
 def _idle_accepts(accept: list[str], report: Report) -> list[str]:
-    hosts = report.host_verdicts
+    hosts = {*report.host_verdicts, *(acceptable_names(report.sweep) if accept and report.sweep else ())}
     idle = [pattern for pattern in accept if not any(hostlist.matches(host, pattern) for host in hosts)]
     return [f"'{pattern}' was to be accepted, and matches none of the night's hosts." for pattern in idle]
 

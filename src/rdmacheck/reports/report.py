@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from rdmacheck.catalogue import profiles_with_kernel_drivers, unreleased_profiles
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
 from rdmacheck.results.changes import Change, Status, match_findings
-from rdmacheck.results.facts import Between, Probed, lost_packets
+from rdmacheck.results.facts import Between, HostsSwept, OfSweep, Probed, lost_packets
 from rdmacheck.results.folding import fold
 from rdmacheck.results.standing import Standing
 from rdmacheck.support.text import in_brackets
@@ -21,14 +21,17 @@ from rdmacheck.support.text import in_brackets
 if TYPE_CHECKING:
     from rdmacheck.account.judge import JudgedJob
     from rdmacheck.audit import Policy
+    from rdmacheck.audit.subnet.judge import JudgedSweep
     from rdmacheck.checks.case import Observation
     from rdmacheck.evidence.job import JobRecord
     from rdmacheck.evidence.run import Run
     from rdmacheck.evidence.snapshot import Snapshot
+    from rdmacheck.evidence.sweep import Sweep
     from rdmacheck.reports.slowest import Ranking
     from rdmacheck.reports.trend import Trend
+    from rdmacheck.support.ibnetdiscover import Wiring
 
-Source = Literal["validation", "audit", "account", "provision"]
+Source = Literal["validation", "audit", "account", "provision", "sweep"]
 _DOWN = (Cause.HOST_DOWN, Cause.LINK_DOWN)
 
 
@@ -55,6 +58,8 @@ class Report:
     changes: list[Change] | None = None
     #: What a night's snapshot was held to.
     policy: Policy | None = None
+    #: An InfiniBand subnet, where one was swept.
+    sweep: JudgedSweep | None = None
 
     @classmethod
     def of_run(cls, run: Run, path: Path | None = None) -> Report:
@@ -71,12 +76,33 @@ class Report:
         job = judge_job(record)
         return cls({"account": job.results}, record.before.time, snapshot=record.after, path=path, job=job)
 
+    @classmethod
+    def of_sweep(
+        cls,
+        sweep: Sweep,
+        baseline: Sweep | None = None,
+        policy: Policy | None = None,
+        cabling: Wiring | None = None,
+        names: Mapping[str, str] | None = None,
+    ) -> Report:
+        from rdmacheck.audit.subnet.judge import audit_sweep
+
+        judged = audit_sweep(sweep, baseline, policy, cabling=cabling, names=names)
+        return cls({"sweep": judged.results}, sweep.time, sweep=judged)
+
     def changes_since(self, earlier: Iterable[Result]) -> list[Change]:
         from rdmacheck.audit.coverage import Coverage
+        from rdmacheck.audit.subnet.coverage import SweepCoverage
 
-        if self.snapshot is None or "audit" not in self.parts:
-            return match_findings(earlier, self.results)
-        return match_findings(earlier, self.results, Coverage(self.snapshot, self.policy).includes)
+        of_hosts = Coverage(self.snapshot, self.policy) if self.snapshot and "audit" in self.parts else None
+        of_subnet = SweepCoverage(self.sweep) if self.sweep else None
+
+        def was_audited(finding: Result) -> bool:
+            if finding.fact(OfSweep):
+                return of_subnet is not None and of_subnet.includes(finding)
+            return of_hosts is None or of_hosts.includes(finding)
+
+        return match_findings(earlier, self.results, was_audited)
 
     def with_changes(self, changes: list[Change]) -> Report:
         """A copy in which each finding has its `Standing`."""
@@ -170,8 +196,8 @@ class Report:
                 found.setdefault(result.host, []).append(result)
             if result.verdict is Verdict.PASS and (between := result.fact(Between)):
                 found.setdefault(between.destination, []).append(result)
-            if probed := result.fact(Probed):
-                for host in probed.hosts:
+            if covered := result.fact(Probed) or result.fact(HostsSwept):
+                for host in covered.hosts:
                     found.setdefault(host, []).append(result)
         return found
 

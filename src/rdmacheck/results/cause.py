@@ -116,6 +116,27 @@ class Cause(Ranked):
         "The link runs at a lower rate than it did in the baseline.",
         "Reseat or replace the cable, and check the speed that the switch port is set to.",
     )
+    # What only a sweep of an InfiniBand subnet finds.
+    MISCABLED = (
+        "miscabled",
+        "A port leads to another place than it does in the baseline or the cabling file.",
+        "Plug the cable back where it was. If it was moved on purpose, take a new baseline or cabling file.",
+    )
+    DUPLICATE_LID = (
+        "duplicate-lid",
+        "Several ports have one LID, so packets for one of them go to another.",
+        "Look for a second subnet manager, or two subnets that were joined. Then restart the manager.",
+    )
+    DUPLICATE_GUID = (
+        "duplicate-guid",
+        "Several nodes have one GUID, so the subnet manager cannot tell them apart.",
+        "Find the card or switch whose firmware was copied from another, and write its own GUID back.",
+    )
+    SILENT = (
+        "silent",
+        "A node did not answer a sweep, so nothing is known of it or of what lies behind it.",
+        "See whether the node is hung or starting. Where the subnet has an M_Key, set RDMACHECK_M_KEY.",
+    )
     # What it cannot see.
     UNREADABLE = (
         "unreadable",

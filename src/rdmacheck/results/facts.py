@@ -62,6 +62,20 @@ class PortRead(Fact, frozen=True):
         raise NotImplementedError
 
 
+class OfSweep(Fact, frozen=True):
+    """Every result of a sweep has one."""
+
+
+class HostsSwept(Fact, frozen=True):
+    """The hosts whose cables a sweep's pass counts for."""
+
+    hosts: list[str]
+    cables: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"hosts": len(self.hosts), "cables": self.cables}
+
+
 class Kept(Fact, frozen=True):
     """Stands for the facts of a finding that was stored without its evidence."""
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from rdmacheck.results.cause import Cause
-from rdmacheck.results.facts import Between, Exercised, FailedTests, PortRead, Probed, Symptoms
+from rdmacheck.results.facts import Between, Exercised, FailedTests, OfSweep, PortRead, Probed, Symptoms
 from rdmacheck.results.place import HostPlace, Place
 from rdmacheck.results.result import Result
 from rdmacheck.results.verdict import Verdict
@@ -21,7 +21,8 @@ Audited = Callable[[Result], bool]
 class SecondLook:
     def __init__(self, results: Iterable[Result], audited: Audited | None = None) -> None:
         self._audited = audited
-        self._results = list(results)
+        # What a sweep saw says nothing of a host's own counters or traffic.
+        self._results = [each for each in results if not each.fact(OfSweep)]
         self._gaps = {each.check for each in self._results if each.check in _OF_THE_RUN and each.verdict.is_bad}
         self._by_host: dict[str, list[Result]] = defaultdict(list)
         for result in self._results:
@@ -30,6 +31,8 @@ class SecondLook:
 
     def clears(self, finding: Result) -> bool:
         """For a finding that this run does not have: its place was checked, and nothing there could hide it."""
+        if finding.fact(OfSweep):
+            return self._audited is not None and self._audited(finding)
         if finding.check in _OF_THE_RUN:
             return finding.check not in self._gaps and any(each.verdict is Verdict.PASS for each in self._results)
         if finding.check == "scope" and finding.place is None:

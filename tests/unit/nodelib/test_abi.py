@@ -85,7 +85,7 @@ def test_rdma_cm_structures_and_constants():
 
 def test_umad_structures_and_constants():
     claims = layout_claims(pma_umad._MadAddress, "ib_mad_addr", whole=False)
-    claims += layout_claims(pma_umad._PortHead, "umad_port")
+    claims += layout_claims(pma_umad.UmadPortInfo, "umad_port")
     claims += [f"UMAD_QKEY == {mad.GSI_QKEY}", f"UMAD_CLASS_PERF_MGMT == {mad.PERFORMANCE_CLASS}"]
     claims.append(f"sizeof(struct umad_packet) == {mad.MAD_BYTES}")
 

@@ -31,11 +31,11 @@ def test_a_get_from_a_queue_pair_is_in_the_jobs_partition(monkeypatch):
 
 
 def test_a_get_through_umad_takes_the_jobs_path(monkeypatch):
-    library, packets = by_umad._load(), []
+    library, packets = by_umad.load_libibumad(), []
     for name in ("umad_open_port", "umad_register", "umad_close_port", "umad_set_pkey"):
         setattr(library, name, Mock(return_value=0))
     library.umad_send = lambda _handle, _agent, packet, *_: packets.append(packet) or -1
-    monkeypatch.setattr(by_umad, "_load", lambda: library)
+    monkeypatch.setattr(by_umad, "load_libibumad", lambda: library)
     pma.run(end_of(0, route="umad"))
     (packet,) = packets
     address = library.umad_get_mad_addr(packet).contents

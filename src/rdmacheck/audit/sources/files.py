@@ -8,6 +8,7 @@ import msgspec
 
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Snapshot
+from rdmacheck.evidence.sweep import Sweep, decode_sweep
 from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
 
 MAX_SNAPSHOT_BYTES = 2**29
@@ -20,6 +21,7 @@ _STARTS_AS_SNAPSHOT = re.compile(rb'\s*\{(?!\s*"(?:result|status)")')
 
 class _Header(msgspec.Struct):
     format: object = None
+    kind: object = None
 
 
 def save_snapshot(snapshot: Snapshot, path: Path) -> None:
@@ -32,6 +34,14 @@ def save_snapshot(snapshot: Snapshot, path: Path) -> None:
 
 def load_snapshot(path: Path) -> Snapshot:
     """A snapshot, gzipped or not, or the pasted output of other tools."""
+    audited = load_audited(path)
+    if isinstance(audited, Sweep):
+        raise InputError(f"{path}: it is a sweep of a subnet, and a snapshot of hosts is needed here")
+    return audited
+
+
+def load_audited(path: Path) -> Snapshot | Sweep:
+    """As `load_snapshot`, or else a sweep."""
     source = "standard input" if path == STANDARD_STREAM else str(path)
     if path.is_dir():
         raise InputError(f"{path}: it is a folder; read a copied tree or an unpacked sosreport with --sysfs-root")
@@ -52,10 +62,13 @@ def load_snapshot(path: Path) -> Snapshot:
     return _decode(content, source)
 
 
-def _decode(content: bytes, source: str) -> Snapshot:
+def _decode(content: bytes, source: str) -> Snapshot | Sweep:
     try:
+        header = msgspec.json.decode(content, type=_Header)
+        if header.kind == "sweep":
+            return decode_sweep(content, source)
         # The format goes first, since a newer one may differ in any way.
-        _check_format(msgspec.json.decode(content, type=_Header).format, source)
+        _check_format(header.format, source)
         return msgspec.json.decode(content, type=Snapshot)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: not a valid snapshot: {error}") from None

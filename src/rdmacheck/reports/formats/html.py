@@ -8,7 +8,7 @@ from importlib.metadata import version
 from markupsafe import Markup
 
 from rdmacheck.evidence.ports import ports_of
-from rdmacheck.reports.page import drawing, grid, ledger, matrix, rates
+from rdmacheck.reports.page import drawing, grid, ledger, matrix, rates, subnet
 from rdmacheck.reports.page.findings import overview
 from rdmacheck.reports.report import Report, parse_time
 from rdmacheck.reports.templating import render
@@ -26,7 +26,8 @@ def write(report: Report) -> str:
         version=version("rdmacheck"),
         style=Markup(style),
         style_hash=Markup(base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()),
-        drawing=drawing.drawing_of(report),
+        drawing=subnet.drawing_of(report.sweep) if report.sweep else drawing.drawing_of(report),
+        cable_counts=report.sweep and subnet.cable_counts(report.sweep),
         matrices=matrix.matrices_of(report),
         ledger=ledger.ledger_of(report),
         parts=ledger.PARTS,

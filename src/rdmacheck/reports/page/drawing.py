@@ -1,10 +1,13 @@
 """The fabric as a picture: switches in tiers, their links, and what is at fault."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any, Protocol
 
+from rdmacheck.audit.subnet.names import short_name
 from rdmacheck.checks.case import Case
+from rdmacheck.counters.port import PortId
 from rdmacheck.reports.report import Report
 from rdmacheck.results import LinkPlace, Place, Result, SwitchPlace, Verdict
 from rdmacheck.scenarios.paths.fabric import Fabric
@@ -31,7 +34,7 @@ class Box:
 
     @property
     def label(self) -> str:
-        return _short(self.name)
+        return _short(short_name(self.name))
 
     @property
     def bad_label(self) -> str:
@@ -59,6 +62,24 @@ class Drawing:
     summary: str
     box_width: int = _BOX_WIDTH
     box_height: int = _BOX_HEIGHT
+    #: What a dashed line means.
+    dashed: str = "No flow crossed a dashed link."
+
+
+class Layout(Protocol):
+    """The leaves with their rails, the leaf of each host's port, the links in use, and all links."""
+
+    @property
+    def rail_of(self) -> Mapping[str, Any]: ...
+
+    @property
+    def leaf_of(self) -> Mapping[PortId, str]: ...
+
+    @property
+    def links(self) -> Collection[LinkPlace]: ...
+
+    @property
+    def known_links(self) -> set[LinkPlace]: ...
 
 
 def drawing_of(report: Report) -> Drawing | None:
@@ -68,11 +89,11 @@ def drawing_of(report: Report) -> Drawing | None:
     fabric = Fabric(Case(report.run))
     if len(fabric.rail_of) < 2:
         return None
-    return _Artist(fabric, report.results).draw()
+    return Artist(fabric, report.results).draw()
 
 
-class _Artist:
-    def __init__(self, fabric: Fabric, results: list[Result]) -> None:
+class Artist:
+    def __init__(self, fabric: Layout, results: list[Result]) -> None:
         self._fabric = fabric
         self._problems: dict[Place | None, Result] = {}
         for result in results:

@@ -80,9 +80,9 @@ def headline(report: Report) -> str:
     for result in report.results:
         if result.verdict.is_bad and (result.switch or result.link):
             parts.append(f"{result.cause} on {result.place}")
-    if report.job:
+    if report.job or report.kind == "sweep":
         parts += dict.fromkeys(
-            str(each.cause) for each in report.results if each.verdict is Verdict.FAIL and not each.host
+            str(each.cause) for each in report.results if each.verdict is Verdict.FAIL and not each.place
         )
     if len(parts) > _MOST_CAUSES:
         parts[_MOST_CAUSES:] = [counted(len(parts) - _MOST_CAUSES, "more cause")]
@@ -91,6 +91,8 @@ def headline(report: Report) -> str:
     if parts:
         return "; ".join(parts)
     hosts = counted(len(report.host_verdicts), "host")
+    if report.sweep and report.kind == "sweep":
+        hosts = counted(len(report.sweep.subnet.links), "cable")
     return {
         Verdict.FAIL: "checks failed, and no single host explains it",
         Verdict.WARN: f"nothing failed on {hosts}, but there are warnings",

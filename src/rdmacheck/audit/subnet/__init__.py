@@ -1,0 +1,1 @@
+"""Judge a sweep of an InfiniBand subnet. Its findings are about cables."""

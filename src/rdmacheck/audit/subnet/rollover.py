@@ -1,0 +1,77 @@
+"""Work out the next baseline of a subnet, cable by cable, so that no finding lapses with nothing repaired."""
+
+import copy
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from rdmacheck.audit.subnet.findings import AtPorts, SweptPort
+from rdmacheck.audit.subnet.judge import JudgedSweep
+from rdmacheck.audit.subnet.view import Link, Subnet
+from rdmacheck.evidence.sweep import Cable, Sweep
+from rdmacheck.results import Cause, Verdict
+from rdmacheck.support import hostlist
+
+#: Failures that only the old baseline can show.
+NEED_THE_PAST = (
+    Cause.GROWING,
+    Cause.LINK_FLAP,
+    Cause.LINK_DOWN,
+    Cause.VANISHED,
+    Cause.MISCABLED,
+    Cause.RATE_FELL,
+    Cause.INACTIVE,
+)
+
+
+def next_baseline(judged: JudgedSweep, held_for: Collection[Cause] = (), accept: Sequence[str] = ()) -> Sweep:
+    """The sweep, with the baseline's reading of each cable that is unknown or failed for one of those causes.
+
+    A cable with an end that matches `accept` gives up its past.
+    """
+    subnet = judged.subnet
+    old = next((each.then for each in judged.references if each.source == "baseline"), None)
+    held = [link for link in _held(judged, old, held_for) if not _is_accepted(link, accept)] if old else []
+    taken = {side.socket for link in held for side in link.sides}
+    moved_on = [link for link in subnet.links if taken.isdisjoint(side.socket for side in link.sides)]
+    cables = [_moved_on(link, judged, is_accepted=_is_accepted(link, accept)) for link in moved_on]
+    nodes = {side.end.node: side.node for link in moved_on for side in link.sides}
+    for link in held:
+        assert old is not None
+        cables.append(replace(link.cable, time=link.cable.time or old.sweep.time))
+        nodes |= {side.end.node: side.node for side in link.sides}
+    return replace(subnet.sweep, nodes=nodes, cables=cables, blind=[], stopped=None)
+
+
+def _held(judged: JudgedSweep, old: Subnet, held_for: Collection[Cause]) -> list[Link]:
+    ports = {
+        (port.guid, port.port)
+        for finding in judged.results
+        if finding.verdict is Verdict.UNKNOWN or (finding.verdict is Verdict.FAIL and finding.cause in held_for)
+        for port in (finding.fact(AtPorts) or AtPorts([])).ports
+    }
+    # What is known of a node that shares an address is no basis for the next audit.
+    for link in judged.subnet.links:
+        if any(side.end.node in judged.subnet.confused for side in link.sides):
+            ports.update(side.socket for side in link.sides)
+    return [link for link in old.links if any(side.socket in ports for side in link.sides)]
+
+
+def names_in(link: Link) -> set[str]:
+    return {name for side in link.sides for name in SweptPort.of(side).aliases}
+
+
+def _is_accepted(link: Link, accept: Sequence[str]) -> bool:
+    return any(hostlist.matches(name, pattern) for pattern in accept for name in names_in(link))
+
+
+def _moved_on(link: Link, judged: JudgedSweep, *, is_accepted: bool) -> Cable:
+    """With the errors that were accepted, now or before, and are still in its counters."""
+    ends = []
+    for side in link.sides:
+        end, earlier = copy.copy(side.end), judged.past.of(side)
+        errors, settled = end.errors or {}, (earlier.side.end.settled if earlier else None) or {}
+        remaining = {name: count for name, count in settled.items() if errors.get(name, 0) >= count}
+        end.settled = (errors if is_accepted else remaining) or None
+        ends.append(end)
+    return replace(link.cable, ends=(ends[0], ends[1]))

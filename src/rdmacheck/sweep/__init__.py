@@ -1,0 +1,1 @@
+"""Take a sweep of an InfiniBand subnet. `audit.subnet` judges it."""
