@@ -3,14 +3,18 @@
 import json
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from rdmacheck.lab.api import EMULATOR
+from rdmacheck.lab.emulator.stock.line import OPEN_CM
+from rdmacheck.lab.emulator.stock.service import Served
 from tests.lab.rdma_core_suite import RECORDING, run_suite
 from tests.lab.stock_programs import LISTENING, between_nodes, counters, offering, running
 from tests.lab.support import rdmacheck, wait_until
@@ -270,6 +274,7 @@ def test_mistakes_get_errors(lab):
     assert findings(lab, "mistakes") == {
         "unmapped memory": "EFAULT",
         "read-only memory": "EFAULT",
+        "beside a file with an odd name": "made",
         "wrong local key": "Work Request Flushed Error",
         "past the local end": "Work Request Flushed Error",
         "past the remote end": "remote access error",
@@ -305,6 +310,24 @@ def test_programs_that_crash_or_are_killed_leave_nothing_behind(lab):
     wait_until(lambda: descriptors(lab, daemon) <= before, "the daemon to free what they had")
     wait_until(lambda: "emulator.pyz exec" not in lab.run("node1", "ps axww").stdout, "the brokers to end")
     assert findings(lab, "data")["inline"] == "hello"
+
+
+def test_a_fault_in_serving_one_line_ends_only_that_line(capsys):
+    handlers = {}
+    daemon = SimpleNamespace(watch=handlers.__setitem__, unwatch=handlers.pop, switchboard=None)
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours:
+        Served(daemon, theirs)
+        ours.send(bytes([OPEN_CM]))
+        handlers[theirs.fileno()]()
+        assert (ours.recv(1), handlers) == (b"", {})
+    assert "AttributeError" in capsys.readouterr().err
+
+
+def test_a_broker_outlives_the_file_that_it_was_started_from(lab):
+    script = f"ibv_devices; : >/tmp/old.pyz; rping -c -a {address(lab, 'node2')}; ibv_devices"
+    shown = lab.run("node1", f"cp {EMULATOR} /tmp/old.pyz; python3 -IS /tmp/old.pyz exec sh -c '{script}'").stdout
+    assert shown.count("rxe0") == 2
 
 
 def test_a_program_hears_of_its_port_and_outlives_its_device(lab):

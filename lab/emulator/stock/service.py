@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import socket
+import traceback
 from typing import TYPE_CHECKING
 
 from ..callers import Caller
@@ -47,6 +48,10 @@ class Served:
             body, gifts = self._serve(request[0], request[1:], descriptors)
         except OSError as failure:
             status, body, gifts = failure.errno or errno.EIO, b"", []
+        except Exception:
+            # A fault of ours costs one program its device, and not the whole node.
+            traceback.print_exc()
+            return False
         try:
             line.send(self._connection, line.STATUS.pack(status) + body, gifts)
         except OSError:

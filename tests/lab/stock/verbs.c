@@ -110,6 +110,8 @@ static void mistakes(void) {
     struct ibv_sge good = piece(source, 0, 4096), wrong_key = {good.addr, 4096, good.lkey ^ 1};
     printf("unmapped memory: %s\n", made(ibv_reg_mr(pd, (void *)4096, SIZE, ALL)));
     printf("read-only memory: %s\n", made(ibv_reg_mr(pd, pages(PROT_READ), SIZE, ALL)));
+    mmap(NULL, SIZE, PROT_READ, MAP_SHARED, memfd_create("carriage\rreturn", 0), 0);
+    printf("beside a file with an odd name: %s\n", made(region(ALL)));
     printf("wrong local key: %s\n", rdma(IBV_WR_RDMA_WRITE, wrong_key, target, 0));
     printf("past the local end: %s\n", rdma(IBV_WR_RDMA_WRITE, piece(source, SIZE - 1, 2), target, 0));
     printf("past the remote end: %s\n", rdma(IBV_WR_RDMA_WRITE, good, target, SIZE - 4095));

@@ -99,6 +99,9 @@ class Broker:
                 call.leave_to_kernel()
         except OSError as failure:
             call.fail(failure.errno or errno.EIO)
+        except Exception:
+            # Such as a late import from a zipapp that has been replaced. Other programs may depend on this broker.
+            call.fail(errno.EIO)
 
     # New files
 

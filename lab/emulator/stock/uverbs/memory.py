@@ -39,7 +39,8 @@ def require_mapped(mappings: int, start: int, length: int, access: int) -> None:
     _require_process_file(mappings, "maps")
     needed = b"rw" if access & _WRITING else b"r"
     end = start + length
-    for line in b"".join(iter(lambda: os.read(mappings, _CHUNK_BYTES), b"")).splitlines():
+    # Not `splitlines`: a mapped file's name may hold a carriage return.
+    for line in b"".join(iter(lambda: os.read(mappings, _CHUNK_BYTES), b"")).split(b"\n")[:-1]:
         span, permissions, _ = line.split(b" ", 2)
         low, high = (int(bound, 16) for bound in span.split(b"-"))
         if low <= start < high and permissions.startswith(needed):
