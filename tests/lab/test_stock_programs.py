@@ -238,6 +238,16 @@ def test_a_signal_ends_a_wait_for_an_event(lab):
     assert lab.run("node1", "timeout 60 with-rdma python3 -", input=script).stdout == "-1 EINTR\n"
 
 
+def test_a_program_whose_second_thread_waits_for_an_event_can_be_stopped_and_continued(lab):
+    with running(lab, "node1", "sh -c 'echo $$; exec rping -s -C 1 -p 7177'") as server:
+        pid = int(server.stdout.readline())
+        lab.run("node1", f"{offering(7177)}; kill -STOP {pid}")
+        states = f"grep -h ^State /proc/{pid}/task/*/status"
+        wait_until(lambda: lab.run("node1", states).stdout.count("stopped") == 2, "both threads to stop", 20)
+        lab.run("node1", f"kill -CONT {pid}")
+        lab.run("node2", f"timeout 60 rping -c -C 1 -p 7177 -a {address(lab, 'node1')}")
+
+
 # rdma-core's own tests
 
 

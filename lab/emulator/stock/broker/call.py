@@ -55,12 +55,14 @@ class Call:
         self._answer(0, -code, 0)
 
     def yield_to_signal(self) -> bool:
-        """End a wait, as the kernel would, if a signal is there for the thread. Return whether the call is over."""
+        """End a wait, as the kernel would, for a signal or a stop. Return whether the call is over."""
         try:
             status = self.facts("status")
             # The kernel wakes a process's first thread for a signal to the whole of it.
             shared = int(status["ShdPnd"], 16) if status["Pid"] == status["Tgid"] else 0
-            is_over = bool((int(status["SigPnd"], 16) | shared) & ~int(status["SigBlk"], 16))
+            has_signal = bool((int(status["SigPnd"], 16) | shared) & ~int(status["SigBlk"], 16))
+            # The other threads are told to stop with no signal, and a shell waits until all have.
+            is_over = has_signal or self.facts(f"task/{status['Tgid']}/status")["State"].startswith("T")
         except OSError:
             is_over = True
         if is_over:
