@@ -224,6 +224,15 @@ def test_a_lost_request_is_repeated_and_a_killed_client_is_disconnected(lab):
         assert "DISCONNECT EVENT" in server.communicate(timeout=100)[0]
 
 
+def test_a_listener_on_every_address_hears_a_device_that_has_come_back(lab):
+    client = f"timeout 60 rping -c -C 1 -p 7178 -a {address(lab, 'node1')}"
+    with running(lab, "node1", "rping -s -C 1 -p 7178"):
+        lab.run("node1", offering(7178))
+        lab.fault("device-missing", "node1")
+        lab.heal()
+        wait_until(lambda: lab.run("node2", client, check=False).returncode == 0, "a connection", 20)
+
+
 def test_a_signal_ends_a_wait_for_an_event(lab):
     script = """if True:
         import ctypes, errno, signal

@@ -39,8 +39,12 @@ def _attribute(device: str, name: str) -> str:
 
 
 def published() -> list[Published]:
+    try:
+        names = sorted(os.listdir(SYSFS))
+    except OSError:
+        return []
     devices = []
-    for name in sorted(os.listdir(SYSFS)) if os.path.isdir(SYSFS) else ():
+    for name in names:
         try:
             number, netlink, stock = (_attribute(name, each) for each in ("index", "netlink", "stock"))
         except OSError:

@@ -49,7 +49,7 @@ class Identifier:
         self.traffic_class = self.shares_port = self.is_of_one_version = 0
         self.ack_timeout: int | None = None
         self._claim: socket.socket | None = None
-        self._listening_on: list[Port] = []
+        self._listening_on: set[Port] = set()
         manager.identifiers[self.number] = self
 
     def tell(self, news: News) -> None:
@@ -166,9 +166,16 @@ class Identifier:
             self.bind(Endpoint(bytes(4)))
         self._claim = self._claim or addresses.claim(self.key)
         self.backlog = min(backlog or _LONGEST_BACKLOG, _LONGEST_BACKLOG)
-        self._listening_on = [self.port] if self.port else self._manager.all_ports()
-        for port in self._listening_on:
-            port.tell(line.OFFER, self.key)
+        for port in [self.port] if self.port else self._manager.all_ports():
+            self.listen_on(port)
+
+    @property
+    def listens_everywhere(self) -> bool:
+        return bool(self.backlog) and self.port is None
+
+    def listen_on(self, port: Port) -> None:
+        self._listening_on.add(port)
+        port.tell(line.OFFER, self.key)
 
     def take_opening(self, path: Path, message: Any) -> None:
         """As a listener."""

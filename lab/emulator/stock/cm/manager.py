@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 #: How often a thread that waits for an event is looked at, since a signal cannot wake it.
 _SIGNAL_SECONDS = 0.05
+#: How often a listener on every address looks for devices that have come, or come back.
+_SEARCH_SECONDS = 0.25
 
 
 class Manager:
@@ -34,6 +36,7 @@ class Manager:
         self._numbers = itertools.count(1)
         self._channels: set[Channel] = set()
         self._ports: dict[devices.Published, Port] = {}
+        self._next_search = 0.0
         self.identifiers: dict[int, Identifier] = {}
         self.memberships: dict[int, Membership] = {}
 
@@ -61,14 +64,25 @@ class Manager:
     # Devices
 
     def all_ports(self) -> list[Port]:
-        for device in devices.published():
+        for port in self._ports.values():
             with contextlib.suppress(OSError):
-                if device in self._ports:
-                    self._ports[device].refresh()
-                else:
-                    port = self._ports[device] = Port(device)
-                    self._broker.watch(port.letters.fileno(), partial(self._read_letter, port))
+                port.refresh()
+        self._find_new_ports()
         return list(self._ports.values())
+
+    def _find_new_ports(self) -> None:
+        self._next_search = time.monotonic() + _SEARCH_SECONDS
+        for device in devices.published():
+            if device not in self._ports:
+                with contextlib.suppress(OSError):
+                    self._add(Port(device))
+
+    def _add(self, port: Port) -> None:
+        self._ports[port.device] = port
+        self._broker.watch(port.letters.fileno(), partial(self._read_letter, port))
+        for identifier in self.identifiers.values():
+            if identifier.listens_everywhere:
+                identifier.listen_on(port)
 
     def port_with(self, address: bytes) -> Port:
         for port in self.all_ports():
@@ -124,6 +138,10 @@ class Manager:
             channel.release_interrupted()
         waits = [max(each.deadline - time.monotonic(), 0) for each in exchanges if each.deadline]
         waits += [_SIGNAL_SECONDS for channel in self._channels if channel.readers]
+        if any(each.listens_everywhere for each in self.identifiers.values()):
+            if self._next_search <= time.monotonic():
+                self._find_new_ports()
+            waits.append(_SEARCH_SECONDS)
         return min(waits, default=None)
 
 
