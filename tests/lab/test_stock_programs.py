@@ -64,6 +64,13 @@ def test_the_tools_list_every_device_by_name_in_a_login_shell(lab):
     assert re.findall(r"link (\S+) sent_pkts \d+", shown) == ["rxe1/1"]
 
 
+def test_every_example_in_debians_packages_has_a_stand_in(lab):
+    listed = subprocess.getoutput("dpkg -L ibverbs-utils rdmacm-utils perftest")
+    # perftest's two scripts start its programs by name.
+    programs = set(re.findall(r"^/usr/bin/(?!run_perftest)(.+)", listed, re.MULTILINE))
+    assert programs <= set(lab.run("node1", "ls $(dirname $(command -v with-rdma))").stdout.split())
+
+
 def test_they_work_in_ansibles_logins(lab):
     command = [sys.executable, "-m", "ansible.cli.adhoc", "node2", "-i", lab.inventory, "-a", "ibv_devices"]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=120)
@@ -105,6 +112,12 @@ def test_the_wrapper_says_why_it_cannot_run_a_command(lab, command, status, comp
     done = lab.run("node1", command, check=False)
     assert (done.returncode, done.stdout) == (status, "")
     assert complaint in done.stderr
+
+
+@pytest.mark.parametrize(("arguments", "status"), [("", 2), ("--", 2), ("--help", 0), ("-- sh -c 'exit 7'", 7)])
+def test_the_wrapper_takes_the_same_arguments_before_a_node_is_provisioned(lab, arguments, status):
+    bare = "sed s/emulator.pyz/absent/ $(command -v with-rdma) | sh -s --"
+    assert lab.run("node1", f"{bare} {arguments}", check=False).returncode == status
 
 
 # Traffic
