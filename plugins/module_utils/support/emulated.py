@@ -6,7 +6,6 @@ card with a subsystem that no vendor uses.
 
 from __future__ import annotations
 
-import glob
 import os
 
 _CARD_PROFILE = "erdma-pci"
@@ -45,8 +44,16 @@ def emulation(device: str, root: str = "/sys") -> str | None:
     """The profile of an emulated device of either kind, or None for a real device."""
     if not is_erdma_drivers(device, root):
         return emulator_profile(device, root)
-    cards = glob.glob(os.path.join(glob.escape(root), "bus/pci/drivers/erdma/*:*"))
+    cards = _erdma_cards(root)
     return _CARD_PROFILE if cards and all(map(is_emulated_card, cards)) else None
+
+
+def _erdma_cards(root: str) -> list[str]:
+    driver = os.path.join(root, "bus/pci/drivers/erdma")
+    try:
+        return [os.path.join(driver, name) for name in os.listdir(driver) if ":" in name]
+    except OSError:
+        return []
 
 
 def emulator_socket(device: str, root: str = "/sys") -> str | None:
