@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.attributes import PortInfo
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.port_counters import CounterReader
@@ -117,6 +118,23 @@ def test_congestion_is_ranked_by_its_growth_and_does_not_fail():
     ranked = audit_sweep(now, before).ranking.congested
     assert [(hop.sender, hop.wait_ticks) for hop in ranked] == [("gpu2 mlx5_0/1", 700), ("gpu1 mlx5_0/1", 5)]
     assert problems(now, before) == []
+
+
+@pytest.mark.parametrize("limit", [{"max": 5}, {"min": 0}, {"per_hour": 5}])
+def test_a_limit_names_the_ports_that_lack_its_counter(limit):
+    now, policy = star(1), {"limits": {"port_xmit_wait": limit}}
+    assert problems(now, star(), policy) == []
+    now.nodes[f"{2:016x}"].capabilities = (0x0200, 0)
+    before = replace(star(), nodes=now.nodes)
+    (finding,) = [each for each in audit_sweep(now, before, parse_policy(policy)).results if each.verdict.is_problem]
+    assert (finding.verdict, finding.cause) == ("warn", "unused-limit")
+    assert "port_xmit_wait was not applied to 1 port without that counter: gpu2 mlx5_0/1." in finding.message
+
+
+def test_a_limit_per_hour_says_so_where_the_baseline_did_not_read_a_port():
+    before, now = star(), star(1)
+    before.cables[0].ends[0].errors, now.cables[0].ends[0].errors = None, {"port_xmit_wait": 10**9}
+    assert problems(now, before, {"limits": {"port_xmit_wait": {"per_hour": 5}}}) == [("warn", "unused-limit", None)]
 
 
 def test_a_flap_stays_in_view_until_its_host_is_accepted():

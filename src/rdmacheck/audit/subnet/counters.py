@@ -1,5 +1,6 @@
 """Judge the counters at both ends of each cable, by the rules that judge a host's."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,14 +13,15 @@ from rdmacheck.audit.checks.counters import CounterCheck
 from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.facts import OneCounter, Remark, SomeCounters, Subject
 from rdmacheck.audit.policy.rules import HostRules
-from rdmacheck.audit.subnet.findings import Against, SweptPort, about_cable
-from rdmacheck.audit.subnet.rules import SubnetRules, card_of
+from rdmacheck.audit.subnet.findings import Against, SweptPort, about_cable, about_subnet
+from rdmacheck.audit.subnet.rules import SWEPT_COUNTERS, SubnetRules, card_of
 from rdmacheck.audit.subnet.view import Link, Side, Subnet
 from rdmacheck.catalogue.loading import unknown_driver
 from rdmacheck.counters.growth import Growth
 from rdmacheck.counters.readings import Counters
 from rdmacheck.evidence.snapshot import StoredFolder
 from rdmacheck.results import Cause, Fact, HostPlace, Result, Verdict
+from rdmacheck.support.text import counted, listed
 
 WAIT = "port_xmit_wait"
 _NARROW_MAXIMUM = 2**32 - 1
@@ -81,6 +83,35 @@ def check_counters(subnet: Subnet, past: PastReadings, rules: SubnetRules) -> It
                     else:
                         yield finding
         yield from flaps[:1]
+
+
+def unapplied_limits(subnet: Subnet, past: PastReadings, rules: SubnetRules) -> Iterator[Result]:
+    """A limit that could not be applied to a port must not look like one that was met."""
+    ports: dict[tuple[str, str], list[Side]] = defaultdict(list)
+    for link in subnet.links:
+        link_rules = rules.for_link(link)
+        if link_rules.maximum or link_rules.minimum or link_rules.per_hour:
+            for side in filter(subnet.has_errors_read, link.sides):
+                for gap in _gaps_at(side, past, link_rules):
+                    ports[gap].append(side)
+    sentences = [
+        f"The policy's limit on {name} was not applied to {counted(len(sides), 'port')} {why}: "
+        f"{listed(map(str, sides))}."
+        for (name, why), sides in sorted(ports.items())
+    ]
+    if sentences:
+        yield about_subnet("errors", Verdict.WARN, Cause.UNUSED_LIMIT, " ".join(sentences))
+
+
+def _gaps_at(side: Side, past: PastReadings, rules: HostRules) -> Iterator[tuple[str, str]]:
+    """Each counter whose limit cannot be applied, and why."""
+    limited = {*rules.maximum, *rules.minimum, *rules.per_hour} & SWEPT_COUNTERS
+    kept = {*_abilities(side).error_names, *TRAFFIC}
+    for name in limited - kept:
+        yield name, "without that counter"
+    if past.exists and past.of(side) is None:
+        for name in kept.intersection(rules.per_hour):
+            yield name, "with no reading in the baseline"
 
 
 def _may_have_findings(side: Side, earlier: Earlier | None, rules: HostRules) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from rdmacheck.audit.policy.rules import Policy
-from rdmacheck.audit.subnet.counters import PastReadings, check_counters
+from rdmacheck.audit.subnet.counters import PastReadings, check_counters, unapplied_limits
 from rdmacheck.audit.subnet.findings import AtPorts, about_subnet
 from rdmacheck.audit.subnet.links import LinkCheck
 from rdmacheck.audit.subnet.load import Load, Ranking
@@ -86,6 +86,7 @@ def _findings(judged: JudgedSweep) -> Iterator[Result]:
     for reference in references[:1]:
         yield from new_cables(subnet, expected, reference)
         yield from replaced_nodes(subnet, reference)
+    yield from unapplied_limits(subnet, judged.past, judged.rules)
     yield from judged.rules.gaps(judged.past.exists)
 
 

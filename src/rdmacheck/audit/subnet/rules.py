@@ -18,7 +18,7 @@ from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Device, Host, Snapshot,
 from rdmacheck.results import Cause, HostPlace, Result, Verdict
 from rdmacheck.support.text import listed
 
-_SWEPT_COUNTERS = {*WIDE_ERRORS, *TRAFFIC}
+SWEPT_COUNTERS = {*WIDE_ERRORS, *TRAFFIC}
 _UNSEEN_EXPECTATIONS = ("ports", "firmware", "mtu", "pcie")
 #: Stands for the switches, and for every host that the inventory lacks.
 _ANY_OTHER = ""
@@ -75,7 +75,7 @@ class SubnetRules:
             text = f"the policy's groups ({listed(groups)}) were not applied: the sweep was taken without an inventory."
             yield about_subnet("expect", Verdict.UNKNOWN, Cause.NO_GROUPS, text)
         everyone = [self._others, *self._by_host.values()]
-        hourly = {name for rules in everyone for name in rules.per_hour} & _SWEPT_COUNTERS
+        hourly = {name for rules in everyone for name in rules.per_hour} & SWEPT_COUNTERS
         if hourly and not has_baseline:
             text = f"there is no baseline, so these limits per hour were not applied: {listed(sorted(hourly))}."
             yield about_subnet("expect", Verdict.WARN, Cause.UNUSED_LIMIT, text)
@@ -91,7 +91,7 @@ def _ports_to_waive(result: Result) -> list[SweptPort]:
 
 
 def _beyond_a_sweep(rules: HostRules) -> Iterator[str]:
-    yield from {*rules.maximum, *rules.minimum, *rules.per_hour} - _SWEPT_COUNTERS
+    yield from {*rules.maximum, *rules.minimum, *rules.per_hour} - SWEPT_COUNTERS
     yield from ("same" for _ in rules.same)
     for expectation in rules.expect:
         yield from (key for key in _UNSEEN_EXPECTATIONS if getattr(expectation, key) not in (None, []))
