@@ -137,6 +137,28 @@ def test_a_limit_per_hour_says_so_where_the_baseline_did_not_read_a_port():
     assert problems(now, before, {"limits": {"port_xmit_wait": {"per_hour": 5}}}) == [("warn", "unused-limit", None)]
 
 
+def test_a_policy_has_its_width_applied():
+    now = star()
+    now.cables[2].width = 2
+    assert problems(now, policy={"expect": {"width": 4, "rate": 100}}) == [("fail", "wrong-width", "gpu3")]
+    assert problems(now, policy={"expect": {"width": 4, "rate": 100, "devices": "hfi*"}})[0][1] == "odd-rate"
+
+
+def test_lost_lanes_do_not_pass_for_want_of_a_majority():
+    now = star()
+    now.cables[0].width = now.cables[1].width = 1
+    assert problems(now) == [("warn", "link-narrow", "gpu1"), ("warn", "link-narrow", "gpu2")]
+    assert problems(now, policy={"expect": {"width": 1}}) == []
+
+
+def test_the_single_lane_of_a_split_xdr_port_drains_nobody():
+    now = star()
+    for cable in now.cables:
+        cable.speed = "XDR"
+    now.cables[0].width = 1
+    assert problems(now) == [("warn", "odd-rate", "gpu1")]
+
+
 def test_a_flap_stays_in_view_until_its_host_is_accepted():
     first, second = star(1), star(2)
     first.cables[0].ends[1].errors = second.cables[0].ends[1].errors = {"link_downed": 3}

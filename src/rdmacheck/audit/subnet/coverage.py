@@ -45,6 +45,8 @@ class SweepCoverage:
             return True
         if finding.cause is Cause.WRONG_RATE:
             return judged.rules.least_rate(link) is not None
+        if finding.cause is Cause.WRONG_WIDTH:
+            return judged.rules.least_width(link) is not None
         if not all(map(judged.subnet.has_errors_read, link.sides)):
             return False
         if finding.cause in _SINCE_A_BASELINE:

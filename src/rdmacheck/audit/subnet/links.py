@@ -52,7 +52,10 @@ class LinkCheck:
         if rate is None:
             text = "its width or its speed is one that this rdmacheck does not know, so its rate is not judged."
             return about_cable(link, "link", Verdict.UNKNOWN, Cause.NO_RATE, text)
-        least = self._rules.least_rate(link)
+        least, fewest_lanes = self._rules.least_rate(link), self._rules.least_width(link)
+        if fewest_lanes is not None and rate.width < fewest_lanes:
+            text = f"it runs at {rate}, and the policy expects {counted(fewest_lanes, 'lane')}."
+            return about_cable(link, "expect", Verdict.FAIL, Cause.WRONG_WIDTH, text, Against("policy"))
         if least is not None and rate.gigabits < least:
             text = f"it runs at {rate}, and the policy expects {least:g} Gb/s."
             return about_cable(link, "expect", Verdict.FAIL, Cause.WRONG_RATE, text, Against("policy"))
@@ -63,12 +66,16 @@ class LinkCheck:
         if least is not None:
             return None
         written = expected["cabling"].link.rate if "cabling" in expected else None
-        if written is None:
-            return self._odd_one_out(link, rate)
-        if rate.gigabits >= written.gigabits:
-            return None
-        text = f"it runs at {rate}, and the cabling file has {written}."
-        return about_cable(link, "expect", _severity(rate, written), Cause.ODD_RATE, text, Against("cabling"))
+        if written and rate.gigabits < written.gigabits:
+            text = f"it runs at {rate}, and the cabling file has {written}."
+            return about_cable(link, "expect", _severity(rate, written), Cause.ODD_RATE, text, Against("cabling"))
+        if written is None and (odd := self._odd_one_out(link, rate)):
+            return odd
+        # Its like may have lost lanes too, and a cabling file may have been saved after the fault.
+        if rate.has_lost_lanes and fewest_lanes is None:
+            text = f"it runs on only {counted(rate.width, 'lane')}, at {rate}."
+            return about_cable(link, "link", Verdict.WARN, Cause.LINK_NARROW, text)
+        return None
 
     def _odd_one_out(self, link: Link, rate: Rate) -> Result | None:
         tallies = (self._tallies[circle] for circle in self._circles[link])
@@ -84,7 +91,7 @@ class LinkCheck:
 
 def _severity(rate: Rate, wanted: Rate) -> Verdict:
     """A split port or an older cable is slower by design. One lane is what a link falls back to."""
-    return Verdict.FAIL if rate.width == 1 < wanted.width else Verdict.WARN
+    return Verdict.FAIL if rate.has_lost_lanes and rate.width == 1 < wanted.width else Verdict.WARN
 
 
 def _circles(link: Link) -> tuple[Hashable, Hashable]:

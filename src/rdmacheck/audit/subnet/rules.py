@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
+from typing import TYPE_CHECKING
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma.mad import WIDE_ERRORS
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.port_counters import TRAFFIC
@@ -17,6 +18,9 @@ from rdmacheck.catalogue.loading import unknown_driver
 from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Device, Host, Snapshot, StoredPort
 from rdmacheck.results import Cause, HostPlace, Result, Verdict
 from rdmacheck.support.text import listed
+
+if TYPE_CHECKING:
+    from rdmacheck.audit.policy.schema import Expectation
 
 SWEPT_COUNTERS = {*WIDE_ERRORS, *TRAFFIC}
 _UNSEEN_EXPECTATIONS = ("ports", "firmware", "mtu", "pcie")
@@ -47,13 +51,17 @@ class SubnetRules:
         return self.for_host(link.sides[0].name.host)
 
     def least_rate(self, link: Link) -> float | None:
-        """An expectation with `devices` is for adapters alone."""
-        expecting = [each for each in self.for_link(link).expect if each.rate is not None]
-        if not expecting:
-            return None
-        card = None if link.sides[0].is_switch else card_of(SweptPort.of(link.sides[0]))
-        covering = (each for each in expecting if not each.devices or (card and card.is_selected(each.devices)))
-        return max((each.rate or 0 for each in covering), default=None)
+        return max((each.rate for each in self._expectations(link) if each.rate is not None), default=None)
+
+    def least_width(self, link: Link) -> int | None:
+        return max((each.width for each in self._expectations(link) if each.width is not None), default=None)
+
+    def _expectations(self, link: Link) -> list[Expectation]:
+        """One with `devices` is for adapters alone."""
+        expecting = self.for_link(link).expect
+        is_selective = any(each.devices for each in expecting) and not link.sides[0].is_switch
+        card = card_of(SweptPort.of(link.sides[0])) if is_selective else None
+        return [each for each in expecting if not each.devices or (card and card.is_selected(each.devices))]
 
     def waive(self, result: Result, today: date) -> Result:
         """A waiver covers a cable if it covers either end. Its `hosts` may name a switch."""
