@@ -159,6 +159,32 @@ def test_the_single_lane_of_a_split_xdr_port_drains_nobody():
     assert problems(now) == [("warn", "odd-rate", "gpu1")]
 
 
+def with_new_guid(sweep, old, description):
+    new = "f" * 16
+    sweep.nodes[new] = replace(sweep.nodes.pop(old), guid=new, description=description)
+    for end in (end for cable in sweep.cables for end in cable.ends if end.node == old):
+        end.node = new
+    return sweep
+
+
+def test_a_switch_that_was_replaced_drains_only_a_host_that_was_left_out_until_it_is_back():
+    first, second = (with_new_guid(star(hours), LEAF, "Quantum Mellanox Technologies") for hours in (1, 2))
+    assert problems(first, star()) == [("warn", "swapped", None)]
+    del first.nodes[f"{4:016x}"], first.cables[3]
+    assert problems(first, star()) == [("fail", "link-down", "gpu4"), ("warn", "swapped", None)]
+    assert problems(second, next_baseline(audit_sweep(first, star()), NEED_THE_PAST)) == []
+
+
+def test_a_new_card_is_told_from_another_host_in_its_place():
+    old, factory, before = f"{2:016x}", "MT4129 ConnectX7 Mellanox Technologies", star()
+    assert problems(with_new_guid(star(1), old, "gpu9 mlx5_0"), before) == [("fail", "miscabled", "gpu2")]
+    now = with_new_guid(star(1), old, factory)
+    before.nodes[old].description = factory
+    for sweep in before, now:
+        sweep.nodes[f"{3:016x}"].description = factory
+    assert problems(now, before, names={old: "gpu2"}) == [("warn", "swapped", None)]
+
+
 def test_a_flap_stays_in_view_until_its_host_is_accepted():
     first, second = star(1), star(2)
     first.cables[0].ends[1].errors = second.cables[0].ends[1].errors = {"link_downed": 3}

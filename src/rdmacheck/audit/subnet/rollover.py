@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from rdmacheck.audit.subnet.findings import AtPorts, SweptPort
 from rdmacheck.audit.subnet.judge import JudgedSweep
-from rdmacheck.audit.subnet.view import Link, Subnet
-from rdmacheck.evidence.sweep import Cable, Sweep
+from rdmacheck.audit.subnet.reference import Reference
+from rdmacheck.audit.subnet.view import Link, Side, Subnet
+from rdmacheck.evidence.sweep import Cable, End, Sweep
 from rdmacheck.results import Cause, Verdict
 from rdmacheck.support import hostlist
 
@@ -30,15 +31,17 @@ def next_baseline(judged: JudgedSweep, held_for: Collection[Cause] = (), accept:
     A cable with an end that matches `accept` gives up its past.
     """
     subnet = judged.subnet
-    old = next((each.then for each in judged.references if each.source == "baseline"), None)
-    held = [link for link in _held(judged, old, held_for) if not _is_accepted(link, accept)] if old else []
+    baseline = next((each for each in judged.references if each.source == "baseline"), None)
+    held: list[Link] = []
+    if baseline:
+        troubled = [link for link in _held(judged, baseline.then, held_for) if not _is_accepted(link, accept)]
+        held = [_carried_over(link, baseline, subnet) for link in troubled]
     taken = {side.socket for link in held for side in link.sides}
     moved_on = [link for link in subnet.links if taken.isdisjoint(side.socket for side in link.sides)]
     cables = [_moved_on(link, judged, is_accepted=_is_accepted(link, accept)) for link in moved_on]
     nodes = {side.end.node: side.node for link in moved_on for side in link.sides}
     for link in held:
-        assert old is not None
-        cables.append(replace(link.cable, time=link.cable.time or old.sweep.time))
+        cables.append(link.cable)
         nodes |= {side.end.node: side.node for side in link.sides}
     return replace(subnet.sweep, nodes=nodes, cables=cables, blind=[], stopped=None)
 
@@ -55,6 +58,18 @@ def _held(judged: JudgedSweep, old: Subnet, held_for: Collection[Cause]) -> list
         if any(side.end.node in judged.subnet.confused for side in link.sides):
             ports.update(side.socket for side in link.sides)
     return [link for link in old.links if any(side.socket in ports for side in link.sides)]
+
+
+def _carried_over(link: Link, baseline: Reference, subnet: Subnet) -> Link:
+    """With the time of its reading. An end at a node that was replaced moves to the new one, and has no reading."""
+
+    def at_present(side: Side) -> Side:
+        successor = baseline.successors.get(side.end.node)
+        return subnet.side(End(successor, side.end.port)) if successor else side
+
+    one, other = map(at_present, link.sides)
+    time = link.cable.time or baseline.then.sweep.time
+    return Link((one, other), replace(link.cable, ends=(one.end, other.end), time=time))
 
 
 def names_in(link: Link) -> set[str]:

@@ -1,17 +1,14 @@
 """Hold the cables against those that are expected: which are gone, moved, new or out of sight."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from rdmacheck.audit.subnet.findings import Against, about_cable, about_ports, place_of
-from rdmacheck.audit.subnet.reference import CHECKS, Expected, Reference
+from rdmacheck.audit.subnet.reference import CHECKS, Expected, Reference, is_guid
 from rdmacheck.audit.subnet.view import Side, Subnet
 from rdmacheck.evidence.sweep import Socket
 from rdmacheck.results import Cause, Result, SwitchPlace, Verdict
 from rdmacheck.support.text import counted
-
-_GUID = re.compile("[0-9a-f]{16}")
 
 
 class WiringCheck:
@@ -121,7 +118,7 @@ def replaced_nodes(subnet: Subnet, reference: Reference) -> Iterator[Result]:
     for side in subnet.sides if reference.successors else ():
         sides[side.end.node].append(side)
     for old, new in reference.successors.items():
-        if _GUID.fullmatch(old) and sides[new]:
+        if is_guid(old) and sides[new]:
             side = sides[new][0]
             text = f"{side.name.text}: its GUID is 0x{new}, where {reference.words} has 0x{old}."
             fact = Against(reference.source)
