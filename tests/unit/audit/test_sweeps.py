@@ -185,6 +185,16 @@ def test_a_new_card_is_told_from_another_host_in_its_place():
     assert problems(now, before, names={old: "gpu2"}) == [("warn", "swapped", None)]
 
 
+def test_a_cable_that_is_out_under_a_waiver_fails_when_that_expires():
+    first, second = star(1), star(2)
+    for sweep in first, second:
+        del sweep.nodes[f"{4:016x}"], sweep.cables[3]
+        sweep.cables[0].ends[1].errors = {"link_downed": 3}
+    policy = parse_policy({"waivers": {"hosts": "leaf1", "reason": "on order", "expires": "2031-01-01"}})
+    baseline = next_baseline(audit_sweep(first, star(), policy, NOON), NEED_THE_PAST)
+    assert problems(second, baseline) == [("fail", "link-down", "gpu4"), ("warn", "old-errors", "gpu1")]
+
+
 def test_a_flap_stays_in_view_until_its_host_is_accepted():
     first, second = star(1), star(2)
     first.cables[0].ends[1].errors = second.cables[0].ends[1].errors = {"link_downed": 3}

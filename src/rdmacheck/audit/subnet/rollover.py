@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
+from rdmacheck.audit.checks.waivers import Waived
 from rdmacheck.audit.subnet.findings import AtPorts, SweptPort
 from rdmacheck.audit.subnet.judge import JudgedSweep
 from rdmacheck.audit.subnet.reference import Reference
 from rdmacheck.audit.subnet.view import Link, Side, Subnet
 from rdmacheck.evidence.sweep import Cable, End, Sweep
-from rdmacheck.results import Cause, Verdict
+from rdmacheck.results import Cause, Result, Verdict
 from rdmacheck.support import hostlist
 
 #: Failures that only the old baseline can show.
@@ -23,6 +24,8 @@ NEED_THE_PAST = (
     Cause.RATE_FELL,
     Cause.INACTIVE,
 )
+_OF_GROWTH = (Cause.GROWING, Cause.LINK_FLAP)
+_UNSEEN = (Cause.SILENT, Cause.UNREADABLE)
 
 
 def next_baseline(judged: JudgedSweep, held_for: Collection[Cause] = (), accept: Sequence[str] = ()) -> Sweep:
@@ -50,7 +53,7 @@ def _held(judged: JudgedSweep, old: Subnet, held_for: Collection[Cause]) -> list
     ports = {
         (port.guid, port.port)
         for finding in judged.results
-        if finding.verdict is Verdict.UNKNOWN or (finding.verdict is Verdict.FAIL and finding.cause in held_for)
+        if _needs_the_past(finding, held_for)
         for port in (finding.fact(AtPorts) or AtPorts([])).ports
     }
     # What is known of a node that shares an address is no basis for the next audit.
@@ -58,6 +61,13 @@ def _held(judged: JudgedSweep, old: Subnet, held_for: Collection[Cause]) -> list
         if any(side.end.node in judged.subnet.confused for side in link.sides):
             ports.update(side.socket for side in link.sides)
     return [link for link in old.links if any(side.socket in ports for side in link.sides)]
+
+
+def _needs_the_past(finding: Result, held_for: Collection[Cause]) -> bool:
+    if finding.verdict is Verdict.WARN and finding.fact(Waived):
+        # Errors that grew under a waiver are forgiven. A cable that is out or slow is so still when it expires.
+        return finding.cause in _UNSEEN or (finding.cause in held_for and finding.cause not in _OF_GROWTH)
+    return finding.verdict is Verdict.UNKNOWN or (finding.verdict is Verdict.FAIL and finding.cause in held_for)
 
 
 def _carried_over(link: Link, baseline: Reference, subnet: Subnet) -> Link:
