@@ -102,7 +102,7 @@ class Sweep(Struct, kw_only=True):
 
     @property
     def is_whole(self) -> bool:
-        has_all_counters = all(end.errors is not None for cable in self.cables for end in cable.ends)
+        has_all_counters = all(None not in (end.errors, end.traffic) for cable in self.cables for end in cable.ends)
         return has_all_counters and not self.blind and not self.stopped
 
 

@@ -195,6 +195,12 @@ def test_a_cable_that_is_out_under_a_waiver_fails_when_that_expires():
     assert problems(second, baseline) == [("fail", "link-down", "gpu4"), ("warn", "old-errors", "gpu1")]
 
 
+def test_data_counters_that_were_not_read_are_told_of():
+    now = star()
+    now.cables[0].ends[0].traffic = None
+    assert (now.is_whole, problems(now)) == (False, [("warn", "unreadable", None)])
+
+
 def test_a_flap_stays_in_view_until_its_host_is_accepted():
     first, second = star(1), star(2)
     first.cables[0].ends[1].errors = second.cables[0].ends[1].errors = {"link_downed": 3}

@@ -9,7 +9,7 @@ from rdmacheck.audit.subnet.counters import PastReadings, check_counters, unappl
 from rdmacheck.audit.subnet.findings import AtPorts, about_subnet
 from rdmacheck.audit.subnet.links import LinkCheck
 from rdmacheck.audit.subnet.load import Load, Ranking
-from rdmacheck.audit.subnet.nodes import blind_spots, shared_addresses, unread_counters
+from rdmacheck.audit.subnet.nodes import blind_spots, shared_addresses, unread_counters, unread_traffic
 from rdmacheck.audit.subnet.reference import Expected, Reference, expected_cables
 from rdmacheck.audit.subnet.rules import SubnetRules
 from rdmacheck.audit.subnet.view import Link, Subnet
@@ -83,6 +83,7 @@ def _findings(judged: JudgedSweep) -> Iterator[Result]:
     yield from check_counters(subnet, judged.past, judged.rules)
     yield from blind_spots(subnet, expected)
     yield from unread_counters(subnet)
+    yield from unread_traffic(subnet)
     for reference in references[:1]:
         yield from new_cables(subnet, expected, reference)
         yield from replaced_nodes(subnet, reference)

@@ -60,6 +60,14 @@ def unread_counters(subnet: Subnet) -> Iterator[Result]:
         yield _unknown_at(sides, Cause.UNREADABLE, f"the counters could not be read ({why}), so errors may go unseen.")
 
 
+def unread_traffic(subnet: Subnet) -> Iterator[Result]:
+    """The errors of these ports are still judged."""
+    sides = [side for side in subnet.sides if subnet.has_errors_read(side) and side.end.traffic is None]
+    if sides:
+        text = f"The data counters of {counted(len(sides), 'port')} could not be read: {listed(map(str, sides))}."
+        yield about_subnet("traffic", Verdict.WARN, Cause.UNREADABLE, text)
+
+
 def _unknown_at(sides: list[Side], cause: Cause, text: str) -> Result:
     where = _ports_of_one_node(sides)
     advice = " Check the node, and the links between it and the host that sweeps."
