@@ -101,6 +101,20 @@ def test_two_switches_with_one_guid_are_found(lab, healthy):
     assert [(each.cause, each.host) for each in results if each.verdict.is_problem] == [("duplicate-guid", None)]
 
 
+@pytest.mark.parametrize(("before", "after"), [(0, 1), (255, 255)])
+def test_a_repeat_finds_a_new_card_that_has_the_old_lid(lab, before, after):
+    guids = {node.description: node.guid for node in lab.subnet.wiring.nodes.values()}
+    old, tell = guids["node2 mlx5_0"], lab.subnet.simulator.tell
+    set_flaps = f'PerformanceSet "S-{guids["leaf1"]}"[2] PortCounters.LinkDownedCounter='
+    try:
+        tell(f"{set_flaps}{before}")
+        earlier = sweep_of(lab)
+        tell(f'Guid "H-{old}" 0x990000', f"{set_flaps}{after}")
+        assert sweep_of(lab, earlier).nodes.keys() ^ earlier.nodes.keys() == {old, f"{0x990000:016x}"}
+    finally:
+        tell(f'Guid "H-{old}" 0x{old}', f"{set_flaps}0")
+
+
 def test_a_sweep_that_meets_its_deadline_is_unknown_and_calls_no_cable_gone(lab, healthy, tmp_path):
     beside_ibsim(lab, tmp_path, [*COMMAND, "sweep", "-o", "part.json", "--deadline", "0.25"], ["--delay", "0.02"])
     assert overall(audit_sweep(load_sweep(tmp_path / "part.json"), healthy).results) is Verdict.UNKNOWN

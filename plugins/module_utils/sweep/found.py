@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, Dict, Mapping, Tuple
 
 from .attributes import SWITCH, NodeInfo, PortInfo
@@ -9,6 +10,8 @@ from .attributes import SWITCH, NodeInfo, PortInfo
 #: A node's key and a port's number.
 Socket = Tuple[str, int]
 Record = Dict[str, Any]
+
+_STUCK_FLAPS = 0xFF
 
 
 class Node:
@@ -84,9 +87,10 @@ class Earlier:
             one, other = ((end["node"], end["port"]) for end in cable["ends"])
             self.beyond[one], self.beyond[other] = other, one
             self._ends[one], self._ends[other] = cable["ends"]
+        holders = Counter(end.get("lid") for end in self._ends.values())
         for socket, end in self._ends.items():
-            # Only the end at an adapter has a LID.
-            if end.get("lid") and (node := self._nodes.get(end["node"])):
+            # Only the end at an adapter has a LID, and one that was shared tells nobody apart.
+            if end.get("lid") and holders[end["lid"]] == 1 and (node := self._nodes.get(end["node"])):
                 info = NodeInfo(
                     node["kind"], node["port_count"], node["guid"], end["guid"], node["device_id"], socket[1]
                 )
@@ -103,10 +107,10 @@ class Earlier:
         return socket[0] in self._nodes and socket not in self.beyond and socket not in self._blind
 
     def may_have_restarted(self, end: Record) -> bool:
-        """Its link has been down since, or its counters have started again."""
+        """Its link has been down since or can no longer say so, or its counters have started again."""
         old = self._ends.get((end["node"], end["port"]))
         if old is None:
             return False
         flaps = {(each.get("errors") or {}).get("link_downed", 0) for each in (old, end)}
         before, now = ((each.get("traffic") or {}).get("port_rcv_packets", 0) for each in (old, end))
-        return len(flaps) > 1 or now < before
+        return len(flaps) > 1 or _STUCK_FLAPS in flaps or now < before

@@ -33,6 +33,7 @@ class Walk:
         self._service_level, self._earlier = service_level, earlier
         self._found = Found()
         self._dark: set[Socket] = set()
+        self._doubted: set[str] = set()
         self._silences = 0
         self._readers: dict[str, CounterReader] = {}
         #: Another adapter has the LID by which one was recognised, so the record is wrong.
@@ -223,7 +224,16 @@ class Walk:
         if reader.masks:
             node.record["capabilities"] = reader.masks
         # A card is changed while its host is off, and a host names its cards as it boots.
-        if any(map(self._earlier.may_have_restarted, ends)):
+        for end in filter(self._earlier.may_have_restarted, ends):
+            self._doubt(node)
+            # A new card has counted no flap, and may have more traffic than the old one. The switch saw it come.
+            far = self._found.nodes[self._found.plugged[end["node"], end["port"]][1]["node"]]
+            if not far.is_switch:
+                self._doubt(far)
+
+    def _doubt(self, node: Node) -> None:
+        if node.key not in self._doubted:
+            self._doubted.add(node.key)
             self._subnet.waiting.append(self._ask_again(node))
 
     def _ask_again(self, node: Node) -> Task:

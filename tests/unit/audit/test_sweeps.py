@@ -5,9 +5,11 @@ from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.attributes import PortInfo
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.found import Earlier
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.port_counters import CounterReader
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.sweep.window import Agent
 from rdmacheck.audit import parse_policy
@@ -199,6 +201,15 @@ def test_data_counters_that_were_not_read_are_told_of():
     now = star()
     now.cables[0].ends[0].traffic = None
     assert (now.is_whole, problems(now)) == (False, [("warn", "unreadable", None)])
+
+
+def test_a_repeat_knows_no_adapter_by_a_lid_that_was_shared():
+    sweep = star()
+    sweep.cables[1].ends[0].lid = 1
+    for cable in sweep.cables:
+        cable.ends[0].guid = cable.ends[0].node
+    earlier = Earlier(to_builtins(sweep))
+    assert [port for port in range(1, 5) if earlier.adapter_beyond((LEAF, port))] == [3, 4]
 
 
 def test_a_flap_stays_in_view_until_its_host_is_accepted():
