@@ -258,7 +258,8 @@ class Cause(Ranked):
     UNUSED_LIMIT = (
         "unused-limit",
         "A limit could not be applied: no host has its counter, or it is per hour and there is no baseline.",
-        "Give --baseline. Pause counters are read only with --pause-counters, and optional ones only while enabled.",
+        "Give --baseline, or keep the limit to the devices that have the counter. Pause counters are read only with "
+        "--pause-counters, and optional ones only while enabled.",
     )
     WRONG_FIRMWARE = (
         "wrong-firmware",
