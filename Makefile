@@ -7,7 +7,8 @@ unexport PYTHONDONTWRITEBYTECODE
 # quick unit tests last, no worker is left with a long file while the others stand idle.
 PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-kernel test-container test-browser test-versions lint benchmarks clean
+.PHONY: demo test test-kernel test-kernel-shared test-kernel-own
+.PHONY: test-container test-browser test-versions lint benchmarks clean
 
 demo: ## Start three nodes, provision them, validate them and take them down. ARGS go to `rdmacheck demo`.
 	@scripts/setup lab $(if $(findstring vm,$(ARGS)),kernel) $(if $(findstring container,$(ARGS)),container) \
@@ -21,6 +22,13 @@ test: ## Unit tests, and tests on the namespace lab.
 test-kernel: ## The same roles and checks on real kernels, in QEMU.
 	@scripts/setup --dev lab test kernel
 	$(BIN)/pytest tests/kernel $(ARGS)
+
+# The two halves of test-kernel, for running side by side.
+test-kernel-shared:
+	@$(MAKE) --no-print-directory test-kernel ARGS='-m "not own_guests"'
+
+test-kernel-own:
+	@$(MAKE) --no-print-directory test-kernel ARGS='-m own_guests'
 
 test-container: ## The container lab.
 	@scripts/setup --dev lab container

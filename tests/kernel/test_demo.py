@@ -2,9 +2,12 @@
 
 import os
 
+import pytest
+
 from tests.lab.support import assert_every_check_passed, rdmacheck
 
 
+@pytest.mark.own_guests
 def test_the_demo_passes_on_three_guests():
     kernel = os.environ.get("RDMACHECK_TEST_KERNEL")
     choice = ["--kernel", kernel] if kernel else []

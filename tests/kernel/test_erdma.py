@@ -17,7 +17,7 @@ from tests.kernel.support import (
 )
 from tests.lab.support import ansible_playbook, play, provision, rdmacheck, start_lab, wait_until
 
-pytestmark = MAY_BUILD_DRIVERS
+pytestmark = [pytest.mark.own_guests, MAY_BUILD_DRIVERS]
 CARDS = ["node1", "node2"]
 COUNTERS = "/sys/class/infiniband/erdma_0/ports/1/hw_counters"
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups timeout 120"

@@ -8,6 +8,8 @@ from rdmacheck.lab.vm.guest import cached_guest
 from tests.kernel.support import PATIENCE_S, TRANSFERS_ONLY, Validation, changed
 from tests.lab.support import rdmacheck, start_lab, wait_until
 
+pytestmark = pytest.mark.own_guests
+
 # A write to a frozen file system blocks, and the kernel reports the task. Nothing is harmed.
 HANG_A_TASK = """sysctl -q kernel.hung_task_timeout_secs=1 kernel.hung_task_warnings=-1; fsfreeze --freeze /lib/modules
     touch /lib/modules/blocked >/dev/null 2>&1 &"""
