@@ -10,6 +10,9 @@ from rdmacheck.support.files import read_text
 
 MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 200_000
+MAX_YAML_CHARACTERS = 2**26
+_LONGEST_NUMBER = 100
+_TAG_PREFIX = "tag:yaml.org,2002:"
 
 
 class _StrictLoader(yaml.SafeLoader):
@@ -18,8 +21,9 @@ class _StrictLoader(yaml.SafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._depth = 0
-        self._values = 0
-        self._weights: dict[int, int] = {}
+        self._values = self._characters = 0
+        #: The values and characters that each node stands for.
+        self._weights: dict[int, tuple[int, int]] = {}
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         mark = self.get_mark()
@@ -27,17 +31,38 @@ class _StrictLoader(yaml.SafeLoader):
         self._depth += 1
         if self._depth > MAX_YAML_DEPTH:
             raise yaml.MarkedYAMLError(problem=f"nested deeper than {MAX_YAML_DEPTH} levels", problem_mark=mark)
-        values_before = self._values
+        values_before, characters_before = self._values, self._characters
         node = super().compose_node(parent, index)
         self._depth -= 1
-        # An alias counts as all that it stands for; one that contains itself has no weight yet.
-        self._values += self._weights.get(id(node), MAX_YAML_VALUES + 1) if is_alias else 1
-        self._weights.setdefault(id(node), self._values - values_before)
-        if self._values > MAX_YAML_VALUES:
-            raise yaml.MarkedYAMLError(problem=f"holds more than {MAX_YAML_VALUES:,} values", problem_mark=mark)
-        if isinstance(node, yaml.MappingNode) and not is_alias:
+        if is_alias:
+            # An alias counts as all that it stands for; one that contains itself has no weight yet.
+            self._count(*self._weights.get(id(node), (MAX_YAML_VALUES + 1, 0)), mark)
+            return node
+        self._count(1, len(node.value) if isinstance(node, yaml.ScalarNode) else 0, mark)
+        self._weights[id(node)] = self._values - values_before, self._characters - characters_before
+        if isinstance(node, yaml.MappingNode):
             _refuse_repeated_keys(node)
         return node
+
+    def _count(self, values: int, characters: int, mark: yaml.Mark) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_YAML_VALUES:
+            raise yaml.MarkedYAMLError(problem=f"holds more than {MAX_YAML_VALUES:,} values", problem_mark=mark)
+        if self._characters > MAX_YAML_CHARACTERS:
+            problem = f"its aliases stand for more than {MAX_YAML_CHARACTERS:,} characters"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        kind = node.tag.removeprefix(_TAG_PREFIX)
+        if kind in ("int", "float") and len(node.value) > _LONGEST_NUMBER:
+            problem = f"a number has more than {_LONGEST_NUMBER} characters"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        try:
+            return super().construct_object(node, deep)
+        except (LookupError, AttributeError, TypeError):
+            # PyYAML trusts a value to fit a tag that is written before it, as in `!!bool maybe`.
+            raise yaml.MarkedYAMLError(problem=f"this is not a !!{kind}", problem_mark=node.start_mark) from None
 
 
 def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:
