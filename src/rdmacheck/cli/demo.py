@@ -59,4 +59,5 @@ def demo(plan: Path | None, output: Output, save: Path | None, **wishes: Any) ->
     # The console also has what a guest said while it booted, and as it crashed.
     for node, lines in complaints.items():
         run.hosts[node].kernel_complaints = lines
-    conclude(run, output, save)
+    # The lab is gone, so the run is all that is left to look into.
+    conclude(run, output, save, save_if_bad=directory.with_name(f"{directory.name}.json"))

@@ -92,4 +92,9 @@ def main() -> None:
     except RdmacheckError as error:
         click.echo("rdmacheck: " + "\n".join(map(printable, str(error).splitlines())), err=True)
         status = error.exit_status
+    except Exception:
+        # Python's own status would be 1, which says that the cluster failed.
+        sys.excepthook(*sys.exc_info())
+        click.echo("rdmacheck: this is a bug in rdmacheck, and says nothing about the cluster", err=True)
+        status = RdmacheckError.exit_status
     sys.exit(status)

@@ -37,10 +37,12 @@ def verdict_options(command: Command) -> Command:
     return with_destinations
 
 
-def conclude(run: Run, output: Output, save: Path | None) -> NoReturn:
+def conclude(run: Run, output: Output, save: Path | None, save_if_bad: Path | None = None) -> NoReturn:
     if run.finished is None:
         save = save or Path(f"rdmacheck-interrupted-{run.id}.json")
     report = Report.of_run(run)
+    if report.verdict.exit_status:
+        save = save or save_if_bad
     try:
         if save is not None:
             save_run(run, save)
