@@ -13,7 +13,7 @@ import socket
 import struct
 import time
 from contextlib import ExitStack
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, cast
 
 from . import cm_abi, ibv_abi
 from .ibv import IbvQueuePair
@@ -151,7 +151,7 @@ class ConnectionManager:
         return struct.pack("=HH4x16sI", socket.AF_INET6, socket.htons(port), address.packed, scope)
 
     def _make_ready(self, connection: int, queue_pair: QueuePair, tuning: Tuning) -> None:
-        assert isinstance(queue_pair, IbvQueuePair)
+        queue_pair = cast(IbvQueuePair, queue_pair)
         for state in (ibv_abi.IBV_QPS_INIT, ibv_abi.IBV_QPS_RTR, ibv_abi.IBV_QPS_RTS):
             attributes, mask = ibv_abi.ibv_qp_attr(qp_state=state), ctypes.c_int()
             check(self._library.rdma_init_qp_attr(connection, attributes, mask), "ask rdma_cm for a path")
@@ -185,7 +185,7 @@ class ConnectionManager:
 
 
 def _offer(queue_pair: QueuePair, tuning: Tuning) -> cm_abi.rdma_conn_param:
-    assert isinstance(queue_pair, IbvQueuePair)
+    queue_pair = cast(IbvQueuePair, queue_pair)
     return cm_abi.rdma_conn_param(
         responder_resources=queue_pair.reads_in_flight,
         initiator_depth=queue_pair.reads_in_flight,
