@@ -3,12 +3,10 @@
 from collections.abc import Iterator
 
 from rdmacheck.audit.card import AuditedPort, Card
+from rdmacheck.audit.lanes import SLOWEST_BY_DESIGN
 from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.results import Cause, Result, Verdict
 
-#: From XDR on, in Gb/s, a split cable gives a port one lane by design. Two lanes are by design from HDR on.
-_LANE_THAT_MAY_BE_ALONE = 200
-_SLOWEST_ON_TWO_LANES = 100
 _ADVICE = "Reseat or replace the cable. If that is meant, say so with a policy's `width`."
 
 
@@ -21,9 +19,9 @@ def check_width(card: Card, port: AuditedPort, rules: HostRules) -> Iterator[Res
     link = f"the link to {port.stored.peer}" if port.stored.peer else "the link"
     if port.stored.could_be:
         summary = f"runs at {_running(port)} and could be {port.stored.could_be}"
-    elif port.lanes == 1 and (port.stored.rate or 0) < _LANE_THAT_MAY_BE_ALONE:
+    elif port.lanes == 1 and (port.stored.rate or 0) < SLOWEST_BY_DESIGN[1]:
         summary = f"runs on one lane, at {_running(port)}"
-    elif port.lanes == 2 and 0 < (port.stored.rate or 0) < _SLOWEST_ON_TWO_LANES:
+    elif port.lanes == 2 and 0 < (port.stored.rate or 0) < SLOWEST_BY_DESIGN[2]:
         summary = f"runs on two lanes, at {_running(port)}"
     else:
         return

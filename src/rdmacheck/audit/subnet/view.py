@@ -7,14 +7,13 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from rdmacheck.audit.lanes import SLOWEST_BY_DESIGN
 from rdmacheck.audit.subnet.names import Name, name_nodes
 from rdmacheck.evidence.sweep import Cable, End, Node, Socket, Sweep
 from rdmacheck.support.ibnetdiscover import Wiring
 
 #: In Gb/s, as sysfs gives them. A sweep cannot tell FDR10 from QDR.
 _LANE_RATES = {"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
-#: In Gb/s, by lanes. A split cable gives a port two lanes from HDR on, and one from XDR on.
-_SLOWEST_BY_DESIGN = {1: 200, 2: 100}
 
 
 class Rate(NamedTuple):
@@ -31,7 +30,7 @@ class Rate(NamedTuple):
     @property
     def has_lost_lanes(self) -> bool:
         """No port is made so narrow at this speed."""
-        return self.gigabits < _SLOWEST_BY_DESIGN.get(self.width, 0)
+        return self.gigabits < SLOWEST_BY_DESIGN.get(self.width, 0)
 
 
 @dataclass(slots=True, eq=False)
