@@ -16,6 +16,9 @@ SURVEY = NodeFunction("agent.process:survey", "rdma_traffic")
 START = NodeFunction("agent.process:start", "rdma_traffic")
 CONTROL = NodeFunction("agent.remote:control", "rdma_traffic")
 
+#: Agents give up a peer that is silent for this long.
+PEER_TIMEOUT_SECONDS = 30
+
 
 @dataclass(frozen=True)
 class HostSettings:

@@ -10,7 +10,6 @@ import contextlib
 import secrets
 import shutil
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,17 +20,26 @@ import msgspec
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
 from rdmacheck.engine.fleet import Fleet, NodeError, Reply, UnreachableError
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.ports import ports_of
 from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
 from rdmacheck.evidence.store import RunFolder
 from rdmacheck.plan import Plan, parse_plan
 from rdmacheck.support.owner import has_ended
-from rdmacheck.validation.agents import CONTROL, START, SURVEY, Agent, HostSettings, Presence, Progress, Share, Survey
+from rdmacheck.validation.agents import (
+    CONTROL,
+    PEER_TIMEOUT_SECONDS,
+    START,
+    SURVEY,
+    Agent,
+    HostSettings,
+    Presence,
+    Progress,
+    Survey,
+)
 from rdmacheck.validation.retest import schedule_retests
-from rdmacheck.validation.schedule import deadline_for, schedule
+from rdmacheck.validation.schedule import schedule
+from rdmacheck.validation.shares import shares
 
 _COLLECT_SECONDS = 10
-_PEER_TIMEOUT_SECONDS = 30
 _STUCK = "its agent is stuck past the run's deadline, probably in a call to the driver."
 
 
@@ -133,25 +141,8 @@ class Session:
     def _add_jobs(self, plan: Plan, run: Run, jobs: list[Job], every_host: bool = False) -> list[Job]:
         """Write each host's share where `submit` finds it, so that no host's step reads the whole run."""
         agents = self._agents(run.hosts)
-        shares: dict[str, list[Job]] = defaultdict(list, {host: [] for host in agents if every_host})
-        for job in jobs:
-            for host in dict.fromkeys(end.host for end in job.ends if end.host in agents):
-                shares[host].append(job)
-        ports = ports_of(run)
-        deadline = deadline_for(plan, jobs)
-        for host, share in shares.items():
-            ends = {end for job in share for end in job.ends}
-            uncounted = [end for end in ends if end.host == host and not ports[end].has_byte_counters]
-            agents[host].request = Share(
-                host,
-                jobs=[{**msgspec.to_builtins(job), "seed": run.id} for job in share],
-                peers={end.host: agents[end.host].endpoint for end in ends if end.host in agents},
-                deadline=deadline,
-                peer_timeout=_PEER_TIMEOUT_SECONDS,
-                nftables=[f"{end.device}/{end.port}" for end in uncounted if plan.nftables],
-                optional_counters=list(plan.optional_counters),
-            )
-            self._save_agent(host, agents[host])
+        for share in shares(plan, run, jobs, agents, every_host):
+            self._save_agent(share.host, msgspec.structs.replace(agents[share.host], request=share))
         run.jobs += jobs
         run.hosts = dict.fromkeys(run.hosts, HostEvidence())
         self._folder.write(self._folder.run_file, run)
@@ -170,7 +161,7 @@ class Session:
             agent.request = None
             with self._evidence(reply.host):
                 reply.read(Presence)
-                agent.busy_until = time.time() + requests[reply.host]["deadline"] + 2 * _PEER_TIMEOUT_SECONDS
+                agent.busy_until = time.time() + requests[reply.host]["deadline"] + 2 * PEER_TIMEOUT_SECONDS
             self._save_agent(reply.host, agent)
 
     def collect(self, fleet: Fleet) -> None:
