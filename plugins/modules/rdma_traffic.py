@@ -85,7 +85,7 @@ options:
     type: float
     default: 300
   peer_timeout:
-    description: Seconds of silence after which a peer's agent is taken for dead.
+    description: Seconds of silence after which a peer's agent is taken for dead. A device gets four fifths of that.
     type: float
     default: 30
   nftables:
@@ -106,6 +106,10 @@ options:
     description: Seconds for which O(state=collected) waits for the jobs to end.
     type: float
     default: 0
+  patience:
+    description: Seconds beyond O(wait) after which an agent that does not answer is given up.
+    type: float
+    default: 60
 """
 
 EXAMPLES = r"""
@@ -191,6 +195,12 @@ links:
   returned: when collected or stopped
   type: list
   elements: dict
+awaited:
+  description: The peers, and the host's own ports, that hold the jobs up by not answering.
+  returned: when collected or stopped
+  type: list
+  elements: str
+  sample: ["node3", "node1 rxe0/1"]
 kernel_complaints:
   description: Warnings and oopses that the kernel has logged since the agent started, where it may read the log.
   returned: when collected or stopped
@@ -224,6 +234,7 @@ ARGUMENT_SPEC: dict[str, Any] = {
     "optional_counters": {"type": "list", "elements": "str", "default": []},
     "cursor": {"type": "int", "default": 0},
     "wait": {"type": "float", "default": 0},
+    "patience": {"type": "float", "default": 60},
 }
 REQUIRED_IF = [
     *(("state", state, ["run"]) for state in ("started", "collected", "stopped")),

@@ -21,6 +21,12 @@ from ansible.utils.display import Display
 _OWN_FOLDERS = [Path(__file__).resolve().parents[2] / name for name in ("roles", "playbooks")]
 
 
+def notify(line: str) -> None:
+    """Print a line while the task is still at work, unless that could break the callback's format."""
+    if constants.DEFAULT_STDOUT_CALLBACK in ("default", "ansible.builtin.default", "rdmacheck.fabric.events"):
+        Display().display(line)
+
+
 def show(lines: list[str]) -> dict[str, Any]:
     """Print lines as they are. Returns what to add to the task's result."""
     if constants.DEFAULT_STDOUT_CALLBACK.rpartition(".")[2] != "default":

@@ -6,29 +6,19 @@ Every agent gets the same order, so waiting for a job's other ends cannot deadlo
 from __future__ import annotations
 
 import contextlib
-import errno
-import functools
 import threading
 import time
 from typing import Any, Callable
 
 from ..scenarios.lookup import SCENARIOS
-from ..traffic.end import End
+from ..traffic.mailbox import Mailbox
 from ..traffic.meter import Meter
-from ..traffic.rendezvous import JobAbandonedError, Mailbox, Party, Peers
-from ..traffic.survey import describe_error, link_state
-from ..verbs.devices import open_device
-from ..verbs.interface import shows_dead_path
+from ..traffic.pulse import GLANCE_SECONDS, LAPSE_SECONDS
+from ..traffic.rendezvous import LONG_WAIT_SECONDS, Peers
+from .port_worker import PortWorker
 
-
-def _in_parallel(calls: list[Callable[[], None]]) -> None:
-    threads = [threading.Thread(target=call, daemon=True) for call in calls[1:]]
-    for thread in threads:
-        thread.start()
-    for call in calls[:1]:
-        call()
-    for thread in threads:
-        thread.join()
+#: Of the time that a silent peer is given. The emulator's client gives up by itself at 30 s, for one job only.
+_SHARE_FOR_A_DEVICE = 0.8
 
 
 class Schedule:
@@ -39,13 +29,13 @@ class Schedule:
         mailbox: Mailbox,
         record: Callable[[dict[str, Any]], None],
     ) -> None:
-        self._request, self._mailbox, self._record = request, mailbox, record
-        self._ports = {(port["device"], port["port"]): port for port in ports}
+        self._request = request
         self._peers = Peers(request["peers"], request["peer_timeout"], time.monotonic() + request["deadline"])
+        self._workers = {
+            (port["device"], port["port"]): PortWorker(port, mailbox, self._peers, record) for port in ports
+        }
         self._cleanup = contextlib.ExitStack()
         self._cleanup_lock = threading.Lock()
-        self._dead_paths: set[str] = set()
-        self._jobs_by_port: dict[tuple[str, int], list[tuple[dict[str, Any], list[int]]]] = {}
         for job in request["jobs"]:
             self._queue(job)
 
@@ -59,16 +49,43 @@ class Schedule:
             if end["host"] == self._request["host"]:
                 own_ends.setdefault((end["device"], end["port"]), []).append(index)
         for key, indexes in own_ends.items():
-            if key not in self._ports:
+            if key not in self._workers:
                 raise ValueError(f"job {job['id']} names {key[0]}/{key[1]}, which this host does not have")
-            self._jobs_by_port.setdefault(key, []).append((job, indexes))
+            self._workers[key].jobs.append((job, indexes))
 
     def run(self) -> None:
         try:
-            meters = {key: self._meter(self._ports[key]) for key in self._jobs_by_port}
-            _in_parallel([functools.partial(self._work, key, meter) for key, meter in meters.items()])
+            meters = {worker: self._meter(worker.port) for worker in self._workers.values() if worker.jobs}
+            threads = {each: threading.Thread(target=each.run, args=(meters[each],), daemon=True) for each in meters}
+            for thread in threads.values():
+                thread.start()
+            for worker, thread in threads.items():
+                while thread.is_alive() and not worker.is_given_up:
+                    self._watch(thread)
         finally:
             self.restore()
+
+    def _watch(self, thread: threading.Thread) -> None:
+        """Wait a moment for the thread, and give up any port that is stuck."""
+        before = time.monotonic()
+        thread.join(GLANCE_SECONDS)
+        waited, limit = time.monotonic() - before, _SHARE_FOR_A_DEVICE * self._peers.timeout
+        for worker in self._workers.values():
+            for pulse in worker.pulses:
+                if waited > LAPSE_SECONDS:
+                    pulse.excuse(waited)
+                elif pulse.silence > limit and not worker.is_given_up:
+                    worker.give_up(f"a call to the device did not return within {limit:g} s")
+
+    def is_stuck(self, port: dict[str, Any]) -> bool:
+        pulses = self._workers[port["device"], port["port"]].pulses
+        return any(pulse.silence > LONG_WAIT_SECONDS for pulse in pulses)
+
+    def awaited(self) -> list[str]:
+        """The peers, and this host's own ports, that have been silent for long and are not given up yet."""
+        ports = [each.port for each in self._workers.values() if self.is_stuck(each.port) and not each.is_given_up]
+        peers = [host for host in self._peers.silent() if host not in self._peers.lost]
+        return peers + [f"{self._request['host']} {port['device']}/{port['port']}" for port in ports]
 
     def stop(self) -> None:
         self._peers.stopping.set()
@@ -85,34 +102,3 @@ class Schedule:
         if self._request.get("optional_counters"):
             meter.add_optional_counters(self._request["optional_counters"], self._cleanup)
         return meter
-
-    def _work(self, key: tuple[str, int], meter: Meter) -> None:
-        for job, indexes in self._jobs_by_port[key]:
-            # Both ends of a loopback job are on this port.
-            _in_parallel([functools.partial(self._run_end, job, index, self._ports[key], meter) for index in indexes])
-
-    def _run_end(self, job: dict[str, Any], index: int, port: dict[str, Any], meter: Meter) -> None:
-        party = Party(self._mailbox, self._peers, job, index)
-        path = repr(job["ends"])
-        evidence: dict[str, Any] = {}
-        try:
-            if path in self._dead_paths and not job.get("tries_dead_path"):
-                raise JobAbandonedError("dead_path", "an earlier transfer on this path ran out of retries")
-            with contextlib.closing(open_device(port["device"], port["port"])) as device:
-                end = End(job, port, device, party, meter)
-                evidence = end.evidence
-                with end.cleanup:
-                    SCENARIOS[job["kind"]].run(end)
-        except JobAbandonedError as error:
-            evidence["failure"] = {"kind": error.kind, "message": str(error), "peer": error.peer}
-        except OSError as error:
-            kind = "unsupported" if error.errno == errno.EOPNOTSUPP else "device"
-            evidence["failure"] = {"kind": kind, "message": describe_error(error)}
-        except Exception as error:  # One job's surprise must not cost the evidence of the rest.
-            evidence["failure"] = {"kind": "internal", "message": repr(error)}
-        finally:
-            party.leave()
-        if shows_dead_path(evidence.get("errors", ())):
-            # Each further job would wait for the same retries and show nothing new.
-            self._dead_paths.add(path)
-        self._record({"job": job["id"], "end": index, "link": link_state(port), **evidence})

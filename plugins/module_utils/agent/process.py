@@ -15,20 +15,35 @@ import socket
 import struct
 import threading
 import time
-from typing import Any
+from typing import Any, Iterator
 
+from ..support.isolated import run_isolated
 from ..support.kernel_log import KernelLog
-from ..traffic.rendezvous import Mailbox
+from ..traffic.mailbox import Mailbox
 from ..traffic.survey import describe_error, link_state, management_address, survey_ports
+
+# Jobs import these late, and by then Ansible has deleted the module's files.
+from ..verbs import cm, emulator, ibv  # noqa: F401  # pylint: disable=unused-import
 from . import remote
 from .jobs import Schedule
 
 _TOKEN_BYTES = 32
 _STOP_SECONDS = 5.0
+_SURVEY_SECONDS = 40.0
+#: Another run may have told its agent to hold an answer back for ten.
+_HOLDER_SECONDS = 30.0
 
 
 def survey(arguments: dict[str, Any]) -> dict[str, Any]:
-    return {"kernel": os.uname().release, "ports": survey_ports(arguments.get("devices"), arguments.get("gids"))}
+    """In a process of its own, so that devices that hang cost one deadline and the host can still say so."""
+
+    def describe() -> Iterator[list[dict[str, Any]]]:
+        yield survey_ports(arguments.get("devices"), arguments.get("gids"))
+
+    ports, problem = run_isolated({"ports": describe}, _SURVEY_SECONDS)["ports"]
+    if problem:
+        raise OSError(f"its RDMA devices could not be surveyed: {problem}")
+    return {"kernel": os.uname().release, "ports": ports}
 
 
 def start(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -60,11 +75,15 @@ def _claim_host(arguments: dict[str, Any]) -> socket.socket | dict[str, Any]:
             control.close()
             if error.errno != errno.EADDRINUSE or time.monotonic() > give_up:
                 raise
-        with contextlib.suppress(ConnectionError):
-            holder = remote.ask({"state": "identified"})
+        try:
+            holder = remote.ask({"state": "identified", "patience": _HOLDER_SECONDS})
             if holder["run"] not in (arguments["run"], arguments.get("replace")):
                 return holder
-            remote.ask({"state": "stopped", "run": holder["run"]})
+            remote.ask({"state": "stopped", "run": holder["run"], "patience": _HOLDER_SECONDS})
+        except socket.timeout:
+            raise OSError("another run's agent holds it and does not answer; `ss -xlp` shows its process") from None
+        except ConnectionError:
+            pass
         time.sleep(0.05)
 
 
@@ -179,6 +198,11 @@ class _Agent:
         return {
             "done": done,
             "records": self._records[cursor:],
-            "links": [link_state(port) for port in self._ports],
+            "links": [self._link_of(port) for port in self._ports],
+            "awaited": self._schedule.awaited() if self._schedule and not done else [],
             "kernel_complaints": self._kernel_log.complaints() if self._kernel_log else [],
         }
+
+    def _link_of(self, port: dict[str, Any]) -> Any:
+        """Reading a port that is stuck could hang the agent too."""
+        return port["link"] if self._schedule and self._schedule.is_stuck(port) else link_state(port)

@@ -24,7 +24,7 @@ def read_to_end(connection: socket.socket) -> bytes:
 
 def ask(request: dict[str, Any]) -> dict[str, Any]:
     with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as connection:
-        connection.settimeout(request.get("wait", 0) + 60)
+        connection.settimeout(request.get("wait", 0) + request.get("patience", 60))
         connection.connect(SOCKET_NAME)
         connection.sendall(json.dumps(request).encode())
         connection.shutdown(socket.SHUT_WR)
@@ -43,6 +43,8 @@ def control(arguments: dict[str, Any]) -> dict[str, Any]:
             "error": "the agent is gone: it was killed, its deadline passed, or the host rebooted",
             "absent": True,
         }
+    except socket.timeout:
+        answer = {"error": "its agent has stopped answering, and may be stuck in a call to the driver"}
     if answer.get("absent") and arguments["state"] == "stopped":
         return {"absent": True}
     if "error" in answer:

@@ -113,8 +113,7 @@ class _Member:
     def _run_phase(self, phase: dict[str, Any]) -> None:
         party = self._end.party
         self._set_membership(phase["attached"][party.index], phase["join_ip"][party.index])
-        party.exchange()
-        party.pause(self._job.get("join_seconds", 0.0))
+        self._let_joins_take_effect()
         sends = phase["sender"] == party.index
         # Whether the sending queue pair hears itself is a question for the judge, so it is not waited for.
         listeners = [index for index in range(_QUEUE_PAIRS) if self._attached[index] and not (sends and index == 0)]
@@ -125,6 +124,13 @@ class _Member:
             party.exchange()
             self._listen(listeners, last)
             party.exchange()
+        # The sender may have stood still with packets queued. It runs now, and the next phase would shut them out.
+        self._listen(listeners, self._count)
+
+    def _let_joins_take_effect(self) -> None:
+        """Each end waits for its own: a pause on the sender would prove nothing of a member that is not being run."""
+        self._end.party.pause(self._job.get("join_seconds", 0.0))
+        self._end.party.exchange()
 
     def _call_roll(self) -> dict[str, list[int]]:
         party, ends = self._end.party, len(self._job["ends"])
@@ -132,8 +138,7 @@ class _Member:
         party.exchange()
         calls = self._calls = Counter()
         self._set_membership([False, True], True)
-        party.exchange()
-        party.pause(self._job.get("join_seconds", 0.0))
+        self._let_joins_take_effect()
         called: list[int] = []
         for first in range(0, ends, _BATCH):
             calls_now = first <= party.index < first + _BATCH
@@ -142,6 +147,7 @@ class _Member:
             called.extend(end for end in party.exchange(calls_now or None) if end != party.index)
             self._wait_for(lambda: all(calls[end] for end in called))
             party.exchange()
+        self._wait_for(lambda: all(calls[end] for end in called))
         self._drain()
         return {"missed": [end for end in called if not calls[end]], "repeated": [e for e in called if calls[e] > 1]}
 

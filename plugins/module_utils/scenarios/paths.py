@@ -36,6 +36,8 @@ def run(end: End) -> None:
             was_sent = outbox.send(flow, batch)
             if end.party.exchange(was_sent)[other]:
                 inbox.await_batch(batch)
+    # Both ends run now, so what is still missing after this is not merely queued on one of them.
+    end.party.exchange()
     inbox.await_stragglers()
     seen: dict[str, Any] = inbox.counts()
     end.evidence["own"] = seen

@@ -9,8 +9,13 @@ from ..traffic.end import End
 
 
 def run(end: End) -> None:
-    if not perftest.available():
-        raise OSError(errno.EOPNOTSUPP, "perftest is not installed")
+    with end.party.waiting():
+        if not perftest.available():
+            raise OSError(errno.EOPNOTSUPP, "perftest is not installed")
+        _measure(end)
+
+
+def _measure(end: End) -> None:
     job, party = end.job, end.party
     route = end.route_to(party.exchange(end.own_address())[1 - party.index])
     gid_index = None if route.gid is None else route.source_gid_index

@@ -35,7 +35,8 @@ def _ask(end: End, target: dict[str, Any]) -> None:
     with PmaClient(end.port["device"], end.port["port"], route, timeout, pkey_index=end.pkey_index) as client:
         for attribute in _attributes(end):
             if all(answer["status"] in ("ok", "unsupported") for answer in answers):
-                answers.append(client.get(attribute, end.route_to(target), end.job["ends"][1]["port"]))
+                with end.party.waiting():
+                    answers.append(client.get(attribute, end.route_to(target), end.job["ends"][1]["port"]))
             _let_target_catch_up(end)
 
 

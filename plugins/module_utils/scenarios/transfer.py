@@ -14,6 +14,7 @@ from typing import Any, Iterator
 from ..traffic.end import LINGER_SECONDS, QKEY, SHORT_LINGER_SECONDS, End
 from ..traffic.path_probe import probe_plain_udp
 from ..traffic.payload import Payload
+from ..traffic.pulse import STILL_SECONDS, Patience
 from ..verbs.interface import GRH_BYTES, Completion, Connection, Destination, ReceiveRequest, SendRequest
 
 ATOMICS = ("fetch_add", "cmp_swap")
@@ -57,6 +58,7 @@ class _Side:
         started = time.monotonic()
         for first in range(0, self.job["count"] if is_connected else 0, batch):
             if not self.move(range(first, min(first + batch, self.job["count"]))):
+                end.was_held_up = max(end.party.exchange(end.party.pulse.longest_silence).values()) >= STILL_SECONDS
                 break
         self.finish()
         self.evidence["seconds"] = seconds = time.monotonic() - started
@@ -268,9 +270,9 @@ class _Responder(_Side):
     def _verify_writes(self, numbers: range) -> None:
         """A WRITE gives the responder no completion. On UC and iWARP it may still be arriving."""
         offsets = {number: (number - self._numbers.start) * self.slot_bytes for number in numbers}
-        give_up = time.monotonic() + (self._linger if self.transport == "uc" or self.end.is_iwarp else 0.0)
+        patience = Patience(self._linger if self.transport == "uc" or self.end.is_iwarp else 0.0)
         while True:
-            expired = time.monotonic() >= give_up
+            expired = patience.has_run_out()
             self.end.device.query_port()
             damages = {number: self.payload.damage(self.memory.buffer, at, number) for number, at in offsets.items()}
             if expired or not any(damages.values()):

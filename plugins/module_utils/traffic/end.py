@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import errno
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 from ..verbs.interface import Address, Completion, Device, QueuePair
 from .meter import Meter
 from .network import ip_address_of
+from .pulse import GLANCE_SECONDS, Patience
 from .rendezvous import Party
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ QKEY = 0x01234567
 LINGER_SECONDS = 3.0
 #: The wait once something has gone missing, so that a lossy link does not cost the full wait in every batch.
 SHORT_LINGER_SECONDS = 0.25
+_SECONDS_BETWEEN_TOUCHES = 1.0
 
 
 class End:
@@ -31,6 +33,14 @@ class End:
         #: Runs when the job ends, before the device closes.
         self.cleanup = ExitStack()
         self._meter = meter
+        #: An end stood still, so a transfer that broke off does not show that the path is dead.
+        self.was_held_up = False
+        party.while_waiting = self._touch_device
+
+    def _touch_device(self) -> None:
+        """Only a call shows that a device has stopped answering. Its errors are for the job's own calls to report."""
+        with suppress(OSError):
+            self.device.query_port()
 
     def read_counters(self, at_least: float = 0.0) -> None:
         quiet_seconds = max(at_least, self.job.get("quiet_seconds", 0.0))
@@ -71,6 +81,7 @@ class End:
         return int(self.job.get("pkey_index", 0))
 
     def create_queue_pair(self, transport: str, depth: int) -> QueuePair:
+        self.party.check_time()
         return self.device.create_queue_pair(transport, depth, QKEY, self.pkey_index)
 
     @property
@@ -101,20 +112,23 @@ class End:
         linger: float = float("inf"),
     ) -> bool:
         """Hand completions to `handle` until `done()`. Gives up, with False, after `linger` seconds without one."""
-        last_progress = time.monotonic()
+        patience, last_call = Patience(linger), time.monotonic()
         while True:
             self.party.check_time()
-            expired = time.monotonic() - last_progress >= linger
+            if time.monotonic() - last_call > _SECONDS_BETWEEN_TOUCHES:
+                self._touch_device()
+                last_call = time.monotonic()
+            expired = patience.has_run_out()
             if expired:
                 # On a busy machine the wait can end while the device still holds the packets.
                 self.device.query_port()
-            wait = 0.0 if expired or done() else 0.2 if len(queue_pairs) == 1 else 0.02
+            wait = 0.0 if expired or done() else GLANCE_SECONDS if len(queue_pairs) == 1 else 0.02
             completions = [(index, item) for index, pair in enumerate(queue_pairs) for item in pair.poll(wait)]
             for index, completion in completions:
                 handle(index, completion)
             if done():
                 return True
             if completions:
-                last_progress = time.monotonic()
+                patience, last_call = Patience(linger), time.monotonic()
             elif expired:
                 return False

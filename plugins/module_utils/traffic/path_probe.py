@@ -33,6 +33,7 @@ def probe_plain_udp(end: End, peer_gid: str) -> bool | None:
         end.party.exchange()
         probe.settimeout(_WAIT_SECONDS)
         try:
-            return probe.recv(64) == _GREETING
+            with end.party.waiting():
+                return probe.recv(64) == _GREETING
         except OSError:
             return False

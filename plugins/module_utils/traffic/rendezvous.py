@@ -1,27 +1,26 @@
-"""Keep the agents of one job in step, over TCP on the management network.
+"""Keep the agents of one job in step.
 
-Each end of a job posts a value for its next step and fetches the others'. A fetch is answered within a second even
-when the value is not there yet, so a peer that is busy with an earlier job is never taken for a dead one. Messages
-are signed with the run's token. The first end gathers and the rest fetch from it, so a step costs O(ends).
+Each end of a job posts a value for its next step and fetches the others'. The first end gathers and the rest fetch
+from it, so a step costs O(ends).
 """
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import hashlib
-import hmac
-import json
 import socket
 import threading
 import time
-from typing import Any, BinaryIO, Sequence
+from typing import Any, Callable, Iterator, Sequence
 
-_LONG_POLL_SECONDS = 1.0
-_MAX_LINE_BYTES = 1 << 20
-_MAX_CONNECTIONS = 4096
-_IDLE_CONNECTION_SECONDS = 3600.0
-_NO_SCHEDULE_YET = b"wait\n"
+from .mailbox import Line, Mailbox
+from .pulse import GLANCE_SECONDS, Patience, Pulse
+
+#: A wait is long from here on.
+LONG_WAIT_SECONDS = 5.0
+_SECONDS_BETWEEN_GREETINGS = 10.0
+_SHORTEST_WAIT_SECONDS = 3.0
+#: The slowest that a node fills, checks or registers a message.
+_SLOWEST_BYTES_PER_SECOND = 10**7
 
 
 class JobAbandonedError(Exception):
@@ -30,94 +29,6 @@ class JobAbandonedError(Exception):
     def __init__(self, kind: str, message: str, peer: str | None = None) -> None:
         super().__init__(message)
         self.kind, self.peer = kind, peer
-
-
-def _signature(token: bytes, body: bytes) -> bytes:
-    return hmac.new(token, body, hashlib.sha256).hexdigest().encode()
-
-
-def _sign(token: bytes, message: Any) -> bytes:
-    body = json.dumps(message).encode()
-    return _signature(token, body) + b" " + body + b"\n"
-
-
-def _verify(token: bytes, line: bytes) -> Any:
-    signature, _unused, body = line.rstrip(b"\n").partition(b" ")
-    if not hmac.compare_digest(signature, _signature(token, body)):
-        raise ConnectionError("the connection closed" if not line else "the message is not from this run")
-    return json.loads(body)
-
-
-class _Post:
-    """What one end of one job has posted. Steps are in lockstep, so only the latest is kept."""
-
-    def __init__(self) -> None:
-        # One each, or a post would wake every peer of every port.
-        self.changed = threading.Condition()
-        self.step = -1
-        self.value: Any = None
-        self.has_left = False
-
-
-class Mailbox:
-    """What this agent's ends have posted."""
-
-    def __init__(self, listener: socket.socket) -> None:
-        self.token: bytes | None = None
-        self._listener = listener
-        self._posts: dict[tuple[int, int], _Post] = collections.defaultdict(_Post)
-        self._posts_lock = threading.Lock()
-        self._slots = threading.BoundedSemaphore(_MAX_CONNECTIONS)
-
-    def post(self, job: int, end: int, step: int, value: Any) -> None:
-        post = self._post_of(job, end)
-        with post.changed:
-            post.step, post.value = step, value
-            post.changed.notify_all()
-
-    def leave(self, job: int, end: int) -> None:
-        post = self._post_of(job, end)
-        with post.changed:
-            post.has_left = True
-            post.changed.notify_all()
-
-    def _post_of(self, job: int, end: int) -> _Post:
-        with self._posts_lock:
-            return self._posts[job, end]
-
-    def serve(self) -> None:
-        while True:
-            self._slots.acquire()
-            try:
-                connection = self._listener.accept()[0]
-            except OSError:
-                self._slots.release()
-                time.sleep(0.1)
-            else:
-                threading.Thread(target=self._converse, args=(connection,), daemon=True).start()
-
-    def _converse(self, connection: socket.socket) -> None:
-        with connection, connection.makefile("rb") as lines, contextlib.suppress(OSError):
-            # A stranger's connection is dropped soon; a peer's lasts as long as its job.
-            connection.settimeout(60)
-            while True:
-                line = lines.readline(_MAX_LINE_BYTES)
-                if not line:
-                    break
-                if self.token is None:
-                    time.sleep(0.2)
-                    connection.sendall(_NO_SCHEDULE_YET)
-                else:
-                    connection.sendall(_sign(self.token, self._answer(*_verify(self.token, line))))
-                    connection.settimeout(_IDLE_CONNECTION_SECONDS)
-        self._slots.release()
-
-    def _answer(self, job: int, end: int, step: int) -> list[Any]:
-        post = self._post_of(job, end)
-        with post.changed:
-            if not post.changed.wait_for(lambda: post.step >= step or post.has_left, _LONG_POLL_SECONDS):
-                return ["pending", None]
-            return ["posted", post.value] if post.step == step else ["left", None]
 
 
 class Peers:
@@ -130,6 +41,47 @@ class Peers:
         self.stopping = threading.Event()
         #: Why each was given up, so that later jobs do not wait for it again.
         self.lost: dict[str, str] = {}
+        #: By thread: whom it has asked, and when.
+        self._unanswered: dict[int, tuple[str, float]] = {}
+        self._next_greeting = 0.0
+
+    @contextlib.contextmanager
+    def asking(self, host: str) -> Iterator[float]:
+        """Gives the seconds to wait, which run from the oldest question that the host has not answered."""
+        now = time.monotonic()
+        self._unanswered[threading.get_ident()] = host, now
+        oldest = min(asked for whom, asked in self._unanswered.copy().values() if whom == host)
+        try:
+            yield max(oldest + self.timeout - now, min(self.timeout, _SHORTEST_WAIT_SECONDS))
+        finally:
+            del self._unanswered[threading.get_ident()]
+
+    def silent(self) -> list[str]:
+        """Those that an answer has long been due from."""
+        long_ago = time.monotonic() - LONG_WAIT_SECONDS
+        return sorted({host for host, asked in self._unanswered.copy().values() if asked < long_ago})
+
+    def give_up(self, host: str, error: OSError) -> None:
+        address, port = self.endpoints[host]
+        self.lost.setdefault(host, f"its agent at {address} port {port}: {error.strerror or error}")
+
+    def greet_all(self, token: bytes) -> None:
+        """Whoever is held up looks for the silent at once. Else each of their peers would wait for them in its turn."""
+        if time.monotonic() < self._next_greeting:
+            return
+        self._next_greeting = time.monotonic() + _SECONDS_BETWEEN_GREETINGS
+        for host in self.endpoints:
+            if host not in self.lost:
+                threading.Thread(target=self._greet, args=(host, token), daemon=True).start()
+
+    def _greet(self, host: str, token: bytes) -> None:
+        try:
+            with self.asking(host) as seconds, contextlib.closing(Line(self.endpoints[host], token, seconds)) as line:
+                line.greet(seconds)
+        except socket.timeout as error:
+            self.give_up(host, error)
+        except OSError:
+            pass  # It costs no time to meet this again, and by then it may have passed.
 
 
 class Party:
@@ -137,11 +89,15 @@ class Party:
 
     def __init__(self, mailbox: Mailbox, peers: Peers, job: dict[str, Any], index: int) -> None:
         self.index = index
+        self.pulse = Pulse(job.get("size", 0) / _SLOWEST_BYTES_PER_SECOND)
+        #: Called about once a second while this end waits for another.
+        self.while_waiting: Callable[[], None] = lambda: None
         self._mailbox, self._peers, self._job = mailbox, peers, job
         self._deadline = peers.deadline
         self._step = 0
-        self._links: dict[int, tuple[socket.socket, BinaryIO]] = {}
+        self._lines: dict[int, Line] = {}
         self._absent: set[int] = set()
+        self._has_left = False
 
     def exchange(self, value: Any = None) -> dict[int, Any]:
         """Wait until every end has got here, and return the values that are not None, by end.
@@ -162,24 +118,47 @@ class Party:
         return dict(values)
 
     def check_time(self) -> None:
-        if self._peers.stopping.is_set():
+        """Every loop of a job calls this. An end that does not for long is taken to be stuck in its driver."""
+        self.pulse.beat()
+        if self._peers.stopping.is_set() or self._has_left:
             raise JobAbandonedError("stopped", "the run was stopped")
         if time.monotonic() > self._deadline:
             whose = "run" if self._deadline == self._peers.deadline else "job"
             raise JobAbandonedError("deadline", f"the {whose}'s deadline passed")
 
+    @property
+    def is_run_over(self) -> bool:
+        return time.monotonic() > self._peers.deadline
+
     def pause(self, seconds: float) -> None:
-        self._peers.stopping.wait(seconds)
-        self.check_time()
+        patience = Patience(seconds)
+        while not patience.has_run_out():
+            self._peers.stopping.wait(max(0.0, min(patience.left, GLANCE_SECONDS)))
+            self.check_time()
+
+    @contextlib.contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a long wait that has a deadline of its own, and is for something other than the device."""
+        self.pulse.beat()
+        self.pulse.waits += 1
+        try:
+            yield
+        finally:
+            self.pulse.beat()
+            self.pulse.waits -= 1
 
     def address_of(self, end: int) -> str:
         return str(self._peers.endpoints[self._job["ends"][end]["host"]][0])
 
     def leave(self) -> None:
+        """Another thread may call this for one that is stuck."""
+        self._has_left = True
         self._mailbox.leave(self._job["id"], self.index)
-        for connection, lines in self._links.values():
-            lines.close()
-            connection.close()
+
+    def close(self) -> None:
+        self.leave()
+        for line in self._lines.values():
+            line.close()
 
     def _gather(self) -> list[tuple[int, Any]]:
         size = len(self._job["ends"])
@@ -195,31 +174,31 @@ class Party:
         return values
 
     def _fetch(self, end: int) -> Any:
-        host = self._job["ends"][end]["host"]
+        host, began = self._job["ends"][end]["host"], time.monotonic()
         while host not in self._peers.lost:
             self.check_time()
             try:
                 state, value = self._ask(end, host)
             except OSError as error:
-                address, port = self._peers.endpoints[host]
-                self._peers.lost[host] = f"its agent at {address} port {port}: {error.strerror or error}"
+                self._peers.give_up(host, error)
                 break
             if state == "posted":
                 return value
             if state == "left":
                 raise JobAbandonedError("peer_left", f"{host} gave the job up", host)
+            if time.monotonic() - began > LONG_WAIT_SECONDS:
+                self._peers.greet_all(self._token)
+            self.while_waiting()
         raise JobAbandonedError("peer_lost", f"no answer from {host} ({self._peers.lost[host]})", host)
 
-    def _ask(self, end: int, host: str) -> list[Any]:
-        token = self._mailbox.token
-        if token is None:
+    @property
+    def _token(self) -> bytes:
+        if self._mailbox.token is None:
             raise AssertionError("a job has begun before its schedule came")
-        if end not in self._links:
-            address, port = self._peers.endpoints[host]
-            connection = socket.create_connection((address, port), self._peers.timeout)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._links[end] = (connection, connection.makefile("rb"))
-        connection, lines = self._links[end]
-        connection.sendall(_sign(token, [self._job["id"], end, self._step]))
-        line = lines.readline(_MAX_LINE_BYTES)
-        return ["pending", None] if line == _NO_SCHEDULE_YET else list(_verify(token, line))
+        return self._mailbox.token
+
+    def _ask(self, end: int, host: str) -> list[Any]:
+        with self.waiting(), self._peers.asking(host) as seconds:
+            if end not in self._lines:
+                self._lines[end] = Line(self._peers.endpoints[host], self._token, seconds)
+            return self._lines[end].ask(self._job["id"], end, self._step, seconds)

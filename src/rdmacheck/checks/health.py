@@ -33,6 +33,8 @@ class Watch:
     port: SurveyedPort
     links: list[Link] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
+    #: Why its agent gave it up.
+    stall: str | None = None
 
 
 def check_health(case: Case) -> list[Observation]:
@@ -144,6 +146,8 @@ def _watches(case: Case) -> dict[PortId, Watch]:
             if record:
                 watches[end].links.append(record.link)
                 watches[end].readings += record.readings
+            if record and record.failure and record.failure.kind == "stalled":
+                watches[end].stall = record.failure.message
     for name, host in case.run.hosts.items():
         for survey, link in zip(host.ports, host.links, strict=False):
             watches[PortId(name, survey.device, survey.port)].links.append(link)
@@ -172,6 +176,14 @@ def _link(watch: Watch) -> Conclusion | None:
     if any(not is_active(link.state) or link.downs > start.downs for link in watch.links):
         return Conclusion(Verdict.FAIL, wording.FLAPPED, Cause.LINK_FLAP, port.id)
     return None
+
+
+def _answering(watch: Watch) -> Conclusion | None:
+    """The device answered its driver throughout. One that did not may have hung, or only been starved."""
+    if watch.stall is None:
+        return None
+    text = f"it stopped answering, and its remaining jobs were given up: {watch.stall}. Look in its kernel log."
+    return Conclusion(Verdict.UNKNOWN, text, culprit=watch.port.id)
 
 
 def _bond(watch: Watch) -> Conclusion | None:
@@ -210,6 +222,7 @@ def _optional_counters(watch: Watch) -> Conclusion | None:
 
 #: Every port is held to each of these. A rule returns None where it has nothing to say.
 PORT_RULES = (
+    ("link", _answering),
     ("link", _link),
     ("link", _bond),
     ("optional-counters", _optional_counters),

@@ -9,8 +9,9 @@ from rdmacheck.checks.focus import check_focus
 from rdmacheck.checks.health import check_health
 from rdmacheck.checks.scenario import Scenario, scenario_of, scenario_of_check, scenarios
 from rdmacheck.checks.soak import with_other_rounds
+from rdmacheck.checks.stillness import allow_for_stillness
 from rdmacheck.checks.unfinished import Unfinished, check_omission
-from rdmacheck.evidence.run import Run
+from rdmacheck.evidence.run import Job, Run
 from rdmacheck.results import Cause, Result, Verdict, overall, worst_first
 
 
@@ -45,12 +46,18 @@ def observe(case: Case) -> list[Observation]:
     observations = check_health(case)
     found: dict[Scenario[Any], list[Observation]] = {scenario: [] for scenario in scenarios()}
     for job in case.run.jobs:
-        found[scenario_of(job)] += scenario_of(job).check(case, job)
+        found[scenario_of(job)] += _check(case, job)
     for scenario, own in found.items():
         observations += scenario.conclude(case, _without_settled_doubts(own))
     for omission in case.run.omissions:
         observations.append(check_omission(case, omission))
     return observations
+
+
+def _check(case: Case, job: Job) -> list[Observation]:
+    scenario = scenario_of(job)
+    observations = scenario.check(case, job)
+    return [allow_for_stillness(case, job, each) for each in observations] if scenario.has_timers else observations
 
 
 def _without_settled_doubts(observations: list[Observation]) -> list[Observation]:

@@ -21,6 +21,8 @@ class Scenario(ABC, Generic[OwnJob]):
     is_pairwise = True
     #: When a pair fails, each end repeats the job against a good port.
     is_retested = False
+    #: Its packets have timers, which run out if the other end stands still.
+    has_timers = False
 
     @abstractmethod
     def schedule(self, planner: Planner) -> None:

@@ -26,6 +26,11 @@ class SurveyedPort(Port):
         return self.survey.identity.get("node_type") == "RNIC"
 
     @property
+    def is_software(self) -> bool:
+        """The host's own processors do its work."""
+        return bool(self.emulated or self.survey.identity.get("parent"))
+
+    @property
     def network_kind(self) -> Hashable:
         return self.link_layer, self.is_iwarp
 

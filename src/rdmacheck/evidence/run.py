@@ -23,7 +23,9 @@ RUN_FORMAT = 1
 Count = Annotated[int, Meta(ge=1)]
 Pair = Annotated[list[PortId], Meta(min_length=2, max_length=2)]
 IpVersion = Literal[4, 6]
-FailureKind = Literal["unsupported", "device", "internal", "dead_path", "deadline", "stopped", "peer_left", "peer_lost"]
+FailureKind = Literal[
+    "unsupported", "device", "stalled", "internal", "dead_path", "deadline", "stopped", "peer_left", "peer_lost"
+]
 Feature = Literal["atomics", "multicast", "uc", "ud"]
 Own = TypeVar("Own")
 
@@ -151,6 +153,8 @@ class Record(Struct, omit_defaults=True):
     duplicates: int = 0
     damage: str | None = None
     seconds: float = 0.0
+    #: The longest that the agent or its device did not run, where that was seconds.
+    stood_still: float = 0.0
     plain_udp: bool | None = None
     qpns: list[int] = []
     #: Multicast: by phase, then by queue pair.

@@ -61,6 +61,10 @@ def save_run(run: Run | JobRecord, path: Path) -> None:
     write_json(path, run)
 
 
+def interrupted_name(run: Run) -> Path:
+    return Path(f"rdmacheck-interrupted-{run.id}.json")
+
+
 def load_run(path: Path) -> Run:
     """Open a saved run, or the folder that an interrupted one left."""
     if not path.is_dir():

@@ -5,18 +5,24 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent import process
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic import pulse, rendezvous
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.end import End
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.mailbox import Mailbox
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.payload import Payload
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.rendezvous import (
     JobAbandonedError,
-    Mailbox,
     Party,
     Peers,
 )
+from tests.lab.support import wait_until
 
 
 @given(size=st.integers(1, 200_000), number=st.integers(0, 10**8), where=st.floats(0, 0.999))
@@ -71,3 +77,37 @@ def test_a_pair_ends_without_its_peer(tokens, seconds, kind):
     with pytest.raises(JobAbandonedError) as raised:
         parties(tokens, seconds)[0].exchange()
     assert raised.value.kind == kind
+
+
+@pytest.mark.parametrize(("seconds_a_poll", "has_arrived"), [(5.0, True), (0.2, False)], ids=["starved", "running"])
+def test_a_wait_for_packets_runs_out_only_while_the_node_runs(monkeypatch, seconds_a_poll, has_arrived):
+    clock, arrived = SimpleNamespace(now=0.0, polls=0), []
+    monkeypatch.setattr(pulse, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def poll(_timeout):
+        """The kernel gets round to the packet by the twentieth poll."""
+        clock.now, clock.polls = clock.now + seconds_a_poll, clock.polls + 1
+        return ["completion"] * (clock.polls == 20)
+
+    end = End({}, {}, Mock(), Mock(), None)
+    waited = end.poll_until(lambda: bool(arrived), [SimpleNamespace(poll=poll)], lambda *seen: arrived.append(seen), 3)
+    assert waited is has_arrived
+
+
+def test_an_end_that_is_held_up_meanwhile_finds_the_silent_peers_of_its_later_jobs(monkeypatch):
+    monkeypatch.setattr(rendezvous, "LONG_WAIT_SECONDS", 0)
+    held_up, late = parties([b"token"] * 2)
+    peers = held_up._peers
+    with socket.create_server(("127.0.0.1", 0)) as frozen, ThreadPoolExecutor() as pool:
+        peers.endpoints["frozen"], peers.timeout = frozen.getsockname(), 5
+        waiting = pool.submit(held_up.exchange, "early")
+        wait_until(lambda: peers.lost, "the peer to be given up")
+        assert late.exchange("late") == waiting.result() == {0: "early", 1: "late"}
+    assert list(peers.lost) == ["frozen"]
+
+
+def test_a_device_that_hangs_in_the_survey_is_an_error_of_a_host_that_still_answers(monkeypatch):
+    monkeypatch.setattr(process, "survey_ports", lambda *_: time.sleep(60))
+    monkeypatch.setattr(process, "_SURVEY_SECONDS", 0.1)
+    with pytest.raises(OSError, match="its RDMA devices could not be surveyed: a read did not return"):
+        process.survey({})

@@ -16,6 +16,7 @@ from rdmacheck.topology.rails import Rail
 class Pma(Scenario[PmaJob]):
     job_type = PmaJob
     checks = ("pma",)
+    has_timers = True
 
     def schedule(self, planner: Planner) -> None:
         if not planner.plan.pma:

@@ -29,6 +29,7 @@ class Transfers(Scenario[TransferJob]):
     job_type = TransferJob
     checks = ("accounting",)
     is_retested = True
+    has_timers = True
 
     def schedule(self, planner: Planner) -> None:
         schedule_transfers(planner)
