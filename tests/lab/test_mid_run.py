@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import time
 
 import pytest
 
@@ -57,11 +59,16 @@ def test_an_event_in_mid_run_is_named_and_the_other_nodes_are_still_judged(make_
     assert results[-1]["details"]["from"] == "node3"
 
 
-def test_ctrl_c_stops_the_traffic_and_keeps_the_evidence_so_far(lab, tmp_path):
+def test_ctrl_c_stops_the_traffic_and_keeps_the_evidence_however_often_it_is_pressed(lab, tmp_path):
     plan = plan_file(tmp_path, **{**NOTHING, "workloads": [FIRST_PAIR, {**ENDLESS, **FIRST_PAIR}]})
-    with validating(lab, plan, "node1", cwd=tmp_path) as process:
-        process.send_signal(signal.SIGINT)
-        document = json.loads(process.communicate(timeout=120)[0])
+    with validating(lab, plan, "node1", stderr=subprocess.PIPE) as process:
+        for _ in range(10):
+            process.send_signal(signal.SIGINT)
+            time.sleep(0.1)
+        output, progress = process.communicate(timeout=120)
+    document = json.loads(output)
+    assert "rdmacheck: cleaning up; " in progress
+    assert "Traceback" not in progress
     assert (process.returncode, document["verdict"]) == (130, "unknown")
     assert document["results"][-1]["details"]["verified_messages"] == 10
     (saved,) = tmp_path.glob("rdmacheck-interrupted-*.json")
@@ -87,11 +94,15 @@ def test_after_a_killed_controller_traffic_and_settings_end_at_the_deadline(make
     def enabled():
         return run_code(lab, "node2", "from node.counters import optional_counters as c; give(list(c.read('rxe0')))")[0]
 
-    with validating(lab, plan_file(tmp_path, **NOTHING | wanted), "node1", env={**os.environ, "TMPDIR": str(tmp_path)}):
+    plan, environment = plan_file(tmp_path, **NOTHING | wanted), {**os.environ, "TMPDIR": str(tmp_path)}
+    with validating(lab, plan, "node1", env=environment, stderr=subprocess.PIPE) as process:
         assert enabled() == ["cc_rx_ce_pkts"]
+        process.kill()
+        assert "Agents may still be running on node[1-2]. By " in process.communicate(timeout=120)[1]
     wait_until(lambda: not enabled(), "the counter to be disabled again")
     sent = packets_sent(lab, "node1")
     wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 90)
     assert packets_sent(lab, "node1") == sent
-    (folder,) = tmp_path.glob("rdmacheck-run-*")
-    assert load_run(folder).hosts["node2"].ports[0].emulated == "rxe-next"
+    (saved,) = tmp_path.glob("rdmacheck-*")
+    assert saved.name.startswith("rdmacheck-interrupted-")
+    assert load_run(saved).hosts["node2"].ports[0].emulated == "rxe-next"

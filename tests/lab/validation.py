@@ -53,7 +53,8 @@ def validating(lab, plan, sender, *arguments, packets=2000, **options):
     before = packets_sent(lab, sender)
     command = [sys.executable, "-m", "rdmacheck", "validate", "-i", lab.inventory, "--plan", plan, "--format", "json"]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*command, *arguments], text=True, **pipes, **options) as process:
+    # A run that is killed is saved in its working folder.
+    with subprocess.Popen([*command, *arguments], text=True, **{"cwd": plan.parent, **pipes, **options}) as process:
         try:
             wait_until(lambda: packets_sent(lab, sender) > before + packets, "traffic", 120)
             yield process

@@ -1,7 +1,6 @@
 """The entry point: finds the subcommand and turns errors into messages and exit statuses."""
 
 import importlib
-import signal
 import sys
 
 import click
@@ -9,6 +8,7 @@ from click.shell_completion import CompletionItem
 
 from rdmacheck.cli.completion import add_completers
 from rdmacheck.errors import INTERRUPTED, RdmacheckError
+from rdmacheck.support.interrupts import handle_interrupts
 from rdmacheck.support.text import printable
 
 #: By job, each with its line in `--help`. A command is the click command of its name in the module of its name.
@@ -77,10 +77,7 @@ def rdmacheck() -> None:
 
 
 def main() -> None:
-    # Unwind as on Ctrl-C, so that labs and agents are stopped. An ignored signal (nohup) stays ignored.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) == signal.SIG_DFL:
-            signal.signal(stop, signal.default_int_handler)
+    handle_interrupts()
     try:
         status = rdmacheck(prog_name="rdmacheck", standalone_mode=False)
     except click.ClickException as error:

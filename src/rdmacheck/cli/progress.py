@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
@@ -21,7 +22,9 @@ _QUIET_SECONDS = 10
 
 def progress(message: str) -> None:
     # While a bar is drawn, sys.stderr is a stand-in that writes above it.
-    click.echo(f"[{time.monotonic() - _STARTED:5.1f}s] {printable(message)}", file=sys.stderr)
+    # A terminal that was hung up, or a `tee` that Ctrl-C ended, must not cost the run its clean-up.
+    with contextlib.suppress(OSError):
+        click.echo(f"[{time.monotonic() - _STARTED:5.1f}s] {printable(message)}", file=sys.stderr)
 
 
 class _Lines:
@@ -86,10 +89,13 @@ class PlayProgress:
         self._step = ""
         self._hosts = self._total = 1
         self._done: set[str] = set()
+        self._quiet_until: dict[str, float] = {}
 
     def __call__(self, event: Event) -> None:
         if event.kind == "end":
             self._close()
+        elif event.kind == "notice":
+            self._pass_on(event.message)
         elif event.kind == "begin":
             self._hosts = max(event.total, 1)
         elif event.kind == "task":
@@ -99,6 +105,13 @@ class PlayProgress:
         elif event.host not in self._done:
             self._done.add(event.host)
             self._update()
+
+    def _pass_on(self, notice: str) -> None:
+        """Once in a while, since every peer of a silent host reports it."""
+        now = time.monotonic()
+        if now >= self._quiet_until.get(notice, 0.0):
+            self._quiet_until[notice] = now + _QUIET_SECONDS
+            progress(notice)
 
     def _update(self) -> None:
         if not self._step:

@@ -1,5 +1,6 @@
 """Judge a run, print the results and exit, for every command that sends traffic."""
 
+import contextlib
 import functools
 import sys
 from pathlib import Path
@@ -12,9 +13,10 @@ from rdmacheck.cli.output import Output, output_options
 from rdmacheck.cli.progress import progress
 from rdmacheck.errors import INTERRUPTED
 from rdmacheck.evidence.run import Run
-from rdmacheck.evidence.store import save_run
+from rdmacheck.evidence.store import interrupted_name, save_run
 from rdmacheck.reports.report import Report
 from rdmacheck.support.files import require_writable
+from rdmacheck.support.interrupts import held
 
 
 def verdict_options(command: Command) -> Command:
@@ -39,15 +41,14 @@ def verdict_options(command: Command) -> Command:
 
 def conclude(run: Run, output: Output, save: Path | None, save_if_bad: Path | None = None) -> NoReturn:
     if run.finished is None:
-        save = save or Path(f"rdmacheck-interrupted-{run.id}.json")
-    report = Report.of_run(run)
-    if report.verdict.exit_status:
-        save = save or save_if_bad
-    try:
+        save = save or interrupted_name(run)
+    with contextlib.ExitStack() as afterwards, held("judging the run, and keeping it"):
+        report = Report.of_run(run)
+        # A full disk must not cost the results too.
+        afterwards.callback(output.show, report)
+        if report.verdict.exit_status:
+            save = save or save_if_bad
         if save is not None:
             save_run(run, save)
             progress(f"Saved the run as {save}")
-    finally:
-        # A full disk must not cost the results too.
-        output.show(report)
     sys.exit(INTERRUPTED if run.finished is None else report.verdict.exit_status)

@@ -8,6 +8,8 @@ from pathlib import Path
 from rdmacheck.errors import InputError
 
 DEFAULT_FORKS = 32
+#: How a task's notice begins in a play's output.
+NOTICE = "rdmacheck: "
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Event:
-    kind: str  # begin, then task and each host's ok, changed, failed or unreachable, and at last end
+    #: begin, then task and each host's ok, changed, failed or unreachable, and at last end. A notice may come any time.
+    kind: str
     message: str  # for `task`, its name
     host: str = ""
     #: Those of the task that the host ran.

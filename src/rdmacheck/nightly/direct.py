@@ -1,9 +1,7 @@
 """A night that this process drives itself. In a play, the role's tasks gather the same evidence."""
 
 import os
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
@@ -17,6 +15,8 @@ from rdmacheck.nightly.settings import SETTINGS_VARIABLE, Settings
 from rdmacheck.nightly.steps import Ending, Nightly
 from rdmacheck.plan import Plan
 from rdmacheck.support.files import write_json
+from rdmacheck.support.interrupts import held
+from rdmacheck.support.scratch import scratch_folder
 from rdmacheck.sweep.taking import take_sweep
 from rdmacheck.validation.play import gather
 
@@ -27,8 +27,8 @@ def settings_of(target: Target) -> Settings:
     """What the role would take from the inventory's variables. No host is reached."""
     if target.nodes:
         return Settings()
-    with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder:
-        path = Path(folder, "settings.json")
+    with scratch_folder() as folder:
+        path = folder / "settings.json"
         outcome = run_playbook("nightly_settings", target, environment={SETTINGS_VARIABLE: str(path)})
         if not path.exists():
             raise InputError(next(iter(outcome.failed.values()), "the playbook gave no settings"))
@@ -71,7 +71,8 @@ def _gather_evidence(
 ) -> None:
     save_snapshot(snapshot_target(target, collection, on_event)[0], night.snapshot_file)
     run = gather(target, plan, on_event=on_event)
-    save_run(run, night.run_file)
+    with held("keeping the run"):
+        save_run(run, night.run_file)
     if run.finished is None:
         raise KeyboardInterrupt
     save_snapshot(snapshot_target(target, collection, on_event)[0], night.after_file)

@@ -1,7 +1,6 @@
 """Sweep from this host, or from the first host of a target."""
 
 import os
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from rdmacheck.engine.reach import open_fleet
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.sweep import Sweep, load_sweep
 from rdmacheck.support.files import write_json
+from rdmacheck.support.scratch import scratch_folder
 
 SWEEP_SUBNET = NodeFunction("sweep.collect:collect", "rdma_sweep")
 #: The key is taken from the environment, where no list of processes shows it and no file keeps it.
@@ -74,7 +74,7 @@ def _sweep_here(arguments: Options) -> Sweep:
 
 
 def _sweep_inventory(target: Target, options: Options, earlier: Sweep | None, on_event: OnEvent) -> Sweep:
-    with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder:
+    with scratch_folder() as folder:
         path, earlier_path = Path(folder, "sweep.json"), Path(folder, "earlier.json")
         given = {**options, "dest": str(path), "since": str(earlier_path) if earlier else ""}
         if earlier:

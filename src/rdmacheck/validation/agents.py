@@ -125,6 +125,8 @@ class Agent(Struct):
     #: The share that is waiting to be submitted, and when the work that was submitted must have ended.
     request: Share | None = None
     busy_until: float | None = None
+    #: When it stops sending and undoes its rules by itself.
+    gives_up_at: float = 0.0
 
 
 class Progress(Struct):
@@ -132,3 +134,4 @@ class Progress(Struct):
     records: list[Record]
     links: list[Link]
     kernel_complaints: list[str]
+    awaited: list[str] = []

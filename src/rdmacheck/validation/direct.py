@@ -1,10 +1,7 @@
 """Run a validation on a fleet that this process drives itself. In a play, the role's tasks take the same steps."""
 
-import contextlib
 import os
-import tempfile
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 
 from rdmacheck.engine import Event, Target
 from rdmacheck.engine.fleet import Fleet
@@ -12,12 +9,19 @@ from rdmacheck.engine.reach import open_fleet
 from rdmacheck.evidence.run import Run
 from rdmacheck.plan import Plan
 from rdmacheck.support.owner import owner_of
+from rdmacheck.support.scratch import scratch_folder
+from rdmacheck.validation.ending import open_session, see_through
 from rdmacheck.validation.session import Session
 
 
 def gather_from(fleet: Fleet, plan: Plan) -> Run:
-    with _begun(fleet, plan) as session:
-        _send_traffic(session, fleet, announce=lambda _step: None)
+    with scratch_folder("rdmacheck-run-") as folder:
+        session = Session(folder)
+        session.begin(plan, fleet.hosts, owner_of(os.getpid()))
+        try:
+            _send_traffic(session, fleet, announce=lambda _step: None)
+        finally:
+            session.stop(fleet)
         return session.finish()
 
 
@@ -28,25 +32,26 @@ def gather_nodes(target: Target, plan: Plan, *, dry_run: bool, on_event: Callabl
         if on_event:
             on_event(Event("task", step))
 
-    with open_fleet(target, on_event) as fleet, _begun(fleet, plan) as session:
+    def stop_agents() -> None:
+        announce("Stop the agents")
+        session.stop(fleet)
+
+    def work() -> None:
+        try:
+            _send_traffic(session, fleet, announce)
+        except Exception:
+            stop_agents()
+            raise
+        stop_agents()
+
+    with open_fleet(target, on_event) as fleet, open_session(on_event) as session:
+        session.begin(plan, fleet.hosts, owner_of(os.getpid()))
         if dry_run:
             announce("Survey the ports")
             session.survey(fleet)
             session.schedule()
             return session.finish()
-        try:
-            _send_traffic(session, fleet, announce)
-        except KeyboardInterrupt:
-            return session.finish(interrupted=True)
-        return session.finish()
-
-
-@contextlib.contextmanager
-def _begun(fleet: Fleet, plan: Plan) -> Iterator[Session]:
-    with tempfile.TemporaryDirectory(prefix="rdmacheck-run-") as folder:
-        session = Session(Path(folder))
-        session.begin(plan, fleet.hosts, owner_of(os.getpid()))
-        yield session
+        return see_through(session, work, stop_agents)
 
 
 def _send_traffic(session: Session, fleet: Fleet, announce: Callable[[str], None]) -> None:
@@ -55,16 +60,12 @@ def _send_traffic(session: Session, fleet: Fleet, announce: Callable[[str], None
         (session.schedule, "Send the traffic", "Collect the evidence"),
         (session.schedule_retests, "Retest each end of a failed pair against a good port", "Collect the retests"),
     )
-    try:
-        announce("Survey the ports and start the agents")
-        session.start(fleet)
-        for schedule, sending, collecting in rounds:
-            if not schedule():
-                break
-            announce(sending)
-            session.submit(fleet)
-            announce(collecting)
-            session.collect(fleet)
-    finally:
-        announce("Stop the agents")
-        session.stop(fleet)
+    announce("Survey the ports and start the agents")
+    session.start(fleet)
+    for schedule, sending, collecting in rounds:
+        if not schedule():
+            break
+        announce(sending)
+        session.submit(fleet)
+        announce(collecting)
+        session.collect(fleet)

@@ -1,15 +1,13 @@
 """Run a validation on a target: through Ansible, unless it is a node set."""
 
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 from rdmacheck.engine import Event, Target, run_playbook
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.run import Run
 from rdmacheck.plan import Plan
 from rdmacheck.validation.direct import gather_nodes
-from rdmacheck.validation.session import Session
+from rdmacheck.validation.ending import open_session, see_through
 
 
 def gather(
@@ -21,27 +19,23 @@ def gather(
     """
     if target.nodes:
         return gather_nodes(target, plan or Plan(), dry_run=dry_run, on_event=on_event)
-    folder = Path(tempfile.mkdtemp(prefix="rdmacheck-run-"))
-    session = Session(folder)
-    variables = {
-        "rdmacheck_validate_folder": folder,
-        "rdmacheck_validate_judge": False,
-        "rdmacheck_validate_dry_run": dry_run,
-        **({"rdmacheck_plan": plan.to_json()} if plan else {}),
-    }
-    try:
-        try:
+    with open_session(on_event) as session:
+        variables = {
+            "rdmacheck_validate_folder": session.path,
+            "rdmacheck_validate_judge": False,
+            "rdmacheck_validate_dry_run": dry_run,
+            **({"rdmacheck_plan": plan.to_json()} if plan else {}),
+        }
+
+        def play() -> None:
             outcome = run_playbook("validate", target, variables, on_event)
-        except KeyboardInterrupt:
-            if dry_run or not session.has_begun:
-                raise
-            run_playbook("abort", target, variables, on_event)
-            return session.finish(interrupted=True)
-        # Trouble on a host is evidence, so a task fails only over the plan or the inventory.
-        for host, complaint in (outcome.failed | outcome.unreachable).items():
-            raise InputError(complaint if not session.has_begun else f"{host}: {complaint}")
-        if not session.has_begun:
-            raise RdmacheckError("ansible-playbook ended before the run began")
-        return session.finish()
-    finally:
-        session.discard()
+            # Trouble on a host is evidence, so a task fails only over the plan or the inventory.
+            for host, complaint in (outcome.failed | outcome.unreachable).items():
+                raise InputError(complaint if not session.has_begun else f"{host}: {complaint}")
+            if not session.has_begun:
+                raise RdmacheckError("ansible-playbook ended before the run began")
+
+        if dry_run:
+            play()
+            return session.finish()
+        return see_through(session, play, stop_agents=lambda: run_playbook("abort", target, variables, on_event))

@@ -10,7 +10,7 @@ import contextlib
 import secrets
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,8 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
-from rdmacheck.engine.fleet import Fleet, NodeError, Reply, UnreachableError
+from rdmacheck.engine.fleet import Fleet, NodeError, NodeFunction, Reply, Requests, UnreachableError
+from rdmacheck.engine.waiting import in_short, telling
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
 from rdmacheck.evidence.store import RunFolder
@@ -39,7 +40,13 @@ from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import schedule
 from rdmacheck.validation.shares import shares
 
+#: All that a host which hangs may cost the run, with some seconds to spare below a minute.
+_CALL_SECONDS = 55
+#: For ssh and Python, beyond the time that an agent is given.
+_CALL_OVERHEAD_SECONDS = 20
 _COLLECT_SECONDS = 10
+#: How late an agent may answer; and one that its peers or an earlier call have waited for in vain.
+_PATIENCE_SECONDS, _SHORT_PATIENCE_SECONDS = 25, 6
 _STUCK = "its agent is stuck past the run's deadline, probably in a call to the driver."
 
 
@@ -50,12 +57,19 @@ class _Shared(msgspec.Struct):
     idle_timeout: float
 
 
+class _Hosts(msgspec.Struct):
+    hosts: dict[str, msgspec.Raw]
+
+
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class Session:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, say: Callable[[str], None] = lambda _text: None) -> None:
+        self.path = path
+        #: Takes what the user should hear at once, such as whom the run waits for.
+        self.say = say
         self._folder = RunFolder(path)
         self._shared_file = path / "session.json"
 
@@ -94,7 +108,7 @@ class Session:
         """What `start` learns, without leaving an agent: for a dry run."""
         settings = {host: HostSettings.of(fleet, host) for host in fleet.hosts}
         requests = {host: {"state": "surveyed", **own.for_survey} for host, own in settings.items()}
-        for reply in fleet.run(SURVEY, requests):
+        for reply in self._call(fleet, SURVEY, requests):
             with self._evidence(reply.host) as evidence:
                 reply.read(Survey).keep(evidence, settings[reply.host])
 
@@ -110,12 +124,14 @@ class Session:
     def _start(self, fleet: Fleet, requests: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """Returns the requests that would replace the agents of runs whose controllers have died."""
         replacing = {}
-        for reply in fleet.run(START, requests):
+        for reply in self._call(fleet, START, requests):
             request = requests[reply.host]
             with self._evidence(reply.host) as evidence:
                 other = reply.read(Presence).busy
                 if other is None:
-                    self._save_agent(reply.host, reply.read(Agent))
+                    agent = reply.read(Agent)
+                    agent.gives_up_at = time.time() + request["idle_timeout"]
+                    self._save_agent(reply.host, agent)
                     reply.read(Survey).keep(evidence, HostSettings.of(fleet, reply.host))
                 elif has_ended(other.owner) and "replace" not in request:
                     replacing[reply.host] = {**request, "replace": other.run}
@@ -156,23 +172,28 @@ class Session:
                 sealed = seal(bytes.fromhex(shared.token), bytes.fromhex(agent.pad)).hex()
                 share = msgspec.structs.asdict(agent.request)
                 requests[host] = {"state": "scheduled", "run": shared.run, "sealed_token": sealed, **share}
-        for reply in fleet.run(CONTROL, requests):
+                requests[host]["patience"] = _PATIENCE_SECONDS
+                # Noted first, because an interrupt may come between the request and its answer.
+                agent.gives_up_at = time.time() + agent.request.deadline
+                self._save_agent(host, agent)
+        for reply in self._call(fleet, CONTROL, requests):
             agent = agents[reply.host]
             agent.request = None
             with self._evidence(reply.host):
                 reply.read(Presence)
-                agent.busy_until = time.time() + requests[reply.host]["deadline"] + 2 * PEER_TIMEOUT_SECONDS
+                agent.gives_up_at = time.time() + requests[reply.host]["deadline"]
+                agent.busy_until = agent.gives_up_at + 2 * PEER_TIMEOUT_SECONDS
             self._save_agent(reply.host, agent)
 
     def collect(self, fleet: Fleet) -> None:
         """Wait for the agents, saving their evidence as it comes so that an interrupted run keeps it."""
         agents = self._agents(fleet.hosts)
         while working := {host: agent.busy_until for host, agent in agents.items() if agent.busy_until}:
-            for reply in self._ask(fleet, working, state="collected", wait=_COLLECT_SECONDS):
+            for reply in self._ask(fleet, working, "collected", wait=_COLLECT_SECONDS):
                 agent = agents[reply.host]
                 agent.busy_until = None
                 with self._evidence(reply.host) as evidence:
-                    if not _keep_progress(evidence, reply):
+                    if not self._keep_progress(evidence, reply):
                         if time.time() > working[reply.host]:
                             raise NodeError(_STUCK)
                         agent.busy_until = working[reply.host]
@@ -182,11 +203,31 @@ class Session:
         """An agent that cannot be told to stop does so at its own deadline."""
         if not self.has_begun:
             return
-        for reply in self._ask(fleet, filter(self._may_have_agent, fleet.hosts), state="stopped"):
+        for reply in self._ask(fleet, filter(self._may_have_agent, fleet.hosts), "stopped"):
             with self._evidence(reply.host) as evidence:
-                _keep_progress(evidence, reply)
+                self._keep_progress(evidence, reply)
+                self._folder.write(self._folder.host_file(reply.host, "stopped"), True)
+
+    def still_running(self) -> str | None:
+        """What the user must be told, where an agent has not confirmed that it stopped."""
+        hosts = self._folder.read(self._folder.run_file, _Hosts).hosts
+        unstopped = [host for host in hosts if not self._folder.host_file(host, "stopped").exists()]
+        agents = self._agents(unstopped)
+        # An agent that was just starting is on no record.
+        running = [host for host in unstopped if host in agents or not self._folder.evidence_of(host).problem]
+        if not running:
+            return None
+        if_idle = time.time() + self._shared.idle_timeout
+        ends = [agents[host].gives_up_at if host in agents else if_idle for host in running]
+        until = datetime.fromtimestamp(max(ends)).astimezone()
+        return (
+            f"Agents may still be running on {in_short(running)}. "
+            f"By {until:%H:%M:%S %Z} they stop sending, and undo their rules and settings."
+        )
 
     def _may_have_agent(self, host: str) -> bool:
+        if self._folder.host_file(host, "stopped").exists():
+            return False
         problem = self._folder.evidence_of(host).problem
         # With no problem and no agent on record, the run was interrupted while this host's agent was starting.
         return problem is None or (problem.kind != "unreachable" and bool(self._agents([host])))
@@ -204,11 +245,39 @@ class Session:
         with contextlib.suppress(OSError):
             self._folder.path.rmdir()
 
-    def _ask(self, fleet: Fleet, hosts: Iterable[str], **request: Any) -> Iterator[Reply]:
+    def _call(
+        self, fleet: Fleet, function: NodeFunction, requests: Requests, seconds: float = _CALL_SECONDS
+    ) -> Iterator[Reply]:
+        return telling(fleet.run(function, requests, seconds), requests, self.say)
+
+    def _ask(self, fleet: Fleet, hosts: Iterable[str], state: str, wait: float = 0) -> Iterator[Reply]:
         """For the records that have not been fetched yet."""
-        request["run"] = self._shared.run
-        cursors = {host: len(self._folder.evidence_of(host).records) for host in hosts}
-        return fleet.run(CONTROL, {host: {**request, "cursor": cursor} for host, cursor in cursors.items()})
+        run = self._shared.run
+        requests: dict[str, dict[str, Any]] = {}
+        for host in hosts:
+            evidence = self._folder.evidence_of(host)
+            requests[host] = {"state": state, "run": run, "cursor": len(evidence.records)}
+            if evidence.problem or self._folder.host_file(host, "silent").exists():
+                requests[host] |= {"wait": min(wait, 1), "patience": _SHORT_PATIENCE_SECONDS}
+            else:
+                requests[host] |= {"wait": wait, "patience": _PATIENCE_SECONDS}
+        longest = max((each["wait"] + each["patience"] for each in requests.values()), default=0)
+        return self._call(fleet, CONTROL, requests, longest + _CALL_OVERHEAD_SECONDS)
+
+    def _keep_progress(self, evidence: HostEvidence, reply: Reply) -> bool:
+        """Whether the agent has nothing more to give."""
+        if reply.read(Presence).absent:
+            return True
+        progress = reply.read(Progress)
+        evidence.records += progress.records
+        evidence.links, evidence.kernel_complaints = progress.links, progress.kernel_complaints
+        for name in progress.awaited:
+            self.say(f"Waiting for an answer from {name}")
+        failures = (record.failure for record in progress.records if record.failure)
+        for peer in {each.peer for each in failures if each.peer and each.kind == "peer_lost"}:
+            # With few forks its own turn may come only now, and must not cost the whole wait again.
+            self._folder.write(self._folder.host_file(peer, "silent"), True)
+        return progress.done
 
     @contextlib.contextmanager
     def _evidence(self, host: str) -> Iterator[HostEvidence]:
@@ -228,13 +297,3 @@ class Session:
 
     def _save_agent(self, host: str, agent: Agent) -> None:
         self._folder.write(self._folder.host_file(host, "agent"), agent)
-
-
-def _keep_progress(evidence: HostEvidence, reply: Reply) -> bool:
-    """Whether the agent has nothing more to give."""
-    if reply.read(Presence).absent:
-        return True
-    progress = reply.read(Progress)
-    evidence.records += progress.records
-    evidence.links, evidence.kernel_complaints = progress.links, progress.kernel_complaints
-    return progress.done

@@ -22,8 +22,9 @@ import yaml
 
 from rdmacheck.engine.ansible.inventory import names_in
 from rdmacheck.engine.ansible.ranges import has_ranges, spell_out
-from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target, ending
+from rdmacheck.engine.target import DEFAULT_FORKS, NOTICE, Event, Target, ending
 from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.support.scratch import lifelines, scratch_folder
 
 _PR_SET_PDEATHSIG = 1
 _STOP_SECONDS = 10
@@ -63,11 +64,14 @@ def run_playbook(
     """Run `rdmacheck.fabric.NAME`. Strings in `variables` are never templated."""
     command = _command(name, target)
     outcome = Outcome()
-    with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder, tempfile.TemporaryFile("w+") as stderr:
-        variables_file = Path(folder, "variables.yml")
+    with scratch_folder() as folder, tempfile.TemporaryFile("w+") as stderr:
+        variables_file = folder / "variables.yml"
         variables_file.write_text(yaml.dump(dict(variables or {}), Dumper=_UntemplatedDumper), encoding="utf-8")
         command += ["--extra-vars", f"@{variables_file}"]
-        with ending(on_event), _started(command, {**_environment(folder), **(environment or {})}, stderr) as process:
+        with (
+            ending(on_event),
+            _started(command, {**_environment(folder), **(environment or {})}, stderr) as process,
+        ):
             assert process.stdout is not None
             for event in _events(process.stdout):
                 outcome.record(event)
@@ -118,9 +122,9 @@ def _command(name: str, target: Target) -> list[str]:
     return command
 
 
-def _environment(scratch: str) -> dict[str, str]:
+def _environment(scratch: Path) -> dict[str, str]:
     return {
-        "ANSIBLE_LOCAL_TEMP": scratch,
+        "ANSIBLE_LOCAL_TEMP": str(scratch),
         # A misspelt host in --limit would otherwise go unchecked, with a warning that nobody sees.
         "ANSIBLE_HOST_PATTERN_MISMATCH": "error",
         # Ansible's standard error becomes our error message, where its libraries' warnings would mislead.
@@ -147,6 +151,7 @@ def _started(command: list[str], environment: dict[str, str], stderr: IO[str]) -
         text=True,
         errors="replace",
         start_new_session=True,
+        pass_fds=lifelines(),
         preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
     )
     with process:
@@ -166,6 +171,8 @@ def _events(lines: IO[str]) -> Iterator[Event]:
             fields = json.loads(line)
             host, tags, total = fields.get("host", ""), tuple(fields.get("tags", ())), fields.get("total", 0)
             yield Event(fields["event"], fields["message"], host, tags, total)
+        elif line.startswith(NOTICE):
+            yield Event("notice", line.removeprefix(NOTICE).strip())
 
 
 def _complaint(stderr: str) -> str:

@@ -1,0 +1,55 @@
+"""Interrupts that come one upon another, as real signals to a real process."""
+
+import subprocess
+import sys
+import textwrap
+
+PRELUDE = """
+import os, signal, sys
+from rdmacheck.support import interrupts
+interrupts.handle_interrupts()
+def press():
+    os.kill(os.getpid(), signal.SIGINT)
+"""
+
+
+def run(code):
+    program = PRELUDE + textwrap.dedent(code)
+    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=60)
+
+
+def test_an_interrupt_waits_until_the_run_is_kept():
+    done = run("""
+        try:
+            with interrupts.held("keeping the run"):
+                press(); press()
+                print("kept")
+        except KeyboardInterrupt:
+            print("unwound")
+    """)
+    assert (done.stdout, done.stderr) == ("kept\nunwound\n", "rdmacheck: one moment: keeping the run\n" * 2)
+
+
+def test_agents_that_cannot_be_stopped_are_named_and_the_evidence_is_still_kept(tmp_path):
+    done = run(f"""
+        from pathlib import Path
+        from rdmacheck.plan import Plan
+        from rdmacheck.validation.ending import see_through
+        from rdmacheck.validation.session import Session
+
+        def stop_agents():
+            press()
+            print("still stopping")
+            interrupts.GRACE_SECONDS = 0
+            press()
+            print("not reached")
+
+        session = Session(Path({str(tmp_path)!r}), say=lambda text: (print(text), "may still" in text and press()))
+        session.begin(Plan(), ["gpu1", "gpu2"], "")
+        run = see_through(session, press, stop_agents)
+        print(list(run.hosts), run.finished)
+    """)
+    first, second, warning, kept = done.stdout.splitlines()
+    assert (first.partition(":")[0], second, kept) == ("Interrupted", "still stopping", "['gpu1', 'gpu2'] None")
+    assert warning.startswith("Agents may still be running on gpu[1-2]. By ")
+    assert "interrupt again to skip it" in done.stderr
