@@ -17,7 +17,7 @@ def allow_for_stillness(case: Case, job: Job, observation: Observation) -> Obser
     result = observation.result
     if not observation.is_bad or result.cause not in _OF_SILENCE or result.fact(Unfinished):
         return observation
-    if any(record and record.damaged for record in case.records_of(job)):
+    if any(record and (record.damaged or record.duplicates) for record in case.records_of(job)):
         return observation
     still = _stillest_end(case, job)
     if still is None:

@@ -61,7 +61,11 @@ def run_demo(wishes: dict[str, Any], output: Output, save: Path | None) -> NoRet
             progress("Sweep the subnet")
             sweep = take_sweep(Target(nodes=tuple(lab.nodes), ssh_config=lab.ssh_config), {})
             progress("Take the lab down")
+    report = Report.of_sweep(sweep)
+    if report.verdict.exit_status:
+        # The lab is gone, so the sweep is all that is left to look into.
+        save = save or Path(f"{folder}.json")
     if save:
         write_json(save, sweep)
         progress(f"Saved the sweep as {save}")
-    output.conclude(Report.of_sweep(sweep))
+    output.conclude(report)
