@@ -1,5 +1,7 @@
 """The entry point: finds the subcommand and turns errors into messages and exit statuses."""
 
+import atexit
+import gc
 import importlib
 import sys
 
@@ -40,6 +42,7 @@ _JOBS = {
     },
 }
 _COMMANDS = {name: summary for commands in _JOBS.values() for name, summary in commands.items()}
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 class _LazyGroup(click.Group):
@@ -76,7 +79,14 @@ def rdmacheck() -> None:
     """
 
 
+def _collect_garbage_seldom() -> None:
+    """Nearly all that a command makes lives until it ends, so looking for garbage only slows its start and its exit."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _collect_garbage_seldom()
     handle_interrupts()
     try:
         status = rdmacheck(prog_name="rdmacheck", standalone_mode=False)

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import secrets
 import zlib
 from pathlib import Path
 
@@ -87,7 +86,7 @@ def write_json(path: Path, value: object, *, durable: bool = True) -> None:
 
 def _replace(path: Path, data: bytes, durable: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
+    temporary = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
         with temporary.open("xb") as file:
             file.write(data)

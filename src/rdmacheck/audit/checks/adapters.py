@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from statistics import median_high
 
 from rdmacheck.audit.card import cards_of
 from rdmacheck.audit.facts import Subject
@@ -24,10 +23,10 @@ def compare_adapters(snapshot: Snapshot, rules: Mapping[str, HostRules]) -> Iter
     counts = {name: _count_adapters(host) for name, host in hosts.items()}
     members = _members(hosts)
     for group, judged in _judged_by_group(hosts, members).items():
-        equipped = [counts[name] for name in members[group] if counts[name]]
+        equipped = sorted(counts[name] for name in members[group] if counts[name])
         if not equipped:
             continue
-        usual, are_most_equipped = median_high(equipped), 2 * len(equipped) >= len(members[group])
+        usual, are_most_equipped = equipped[len(equipped) // 2], 2 * len(equipped) >= len(members[group])
         unusual = [name for name in judged if counts[name] != usual and not _is_meant(name, hosts[name], rules[name])]
         for name in unusual:
             if counts[name] < usual and (counts[name] or are_most_equipped):
