@@ -11,8 +11,8 @@ from rdmacheck.audit.checks.expectations import check_expectations, spare_ports
 from rdmacheck.audit.checks.history import History, trace
 from rdmacheck.audit.checks.minimum import check_minimums
 from rdmacheck.audit.checks.pastes import check_paste, off_the_hosts
-from rdmacheck.audit.checks.pcie import check_pcie, poll_links
-from rdmacheck.audit.checks.peers import odd_ones_out
+from rdmacheck.audit.checks.pcie import check_pcie, vote_on_link
+from rdmacheck.audit.checks.peers import odd_ones_out, vote_on_settings
 from rdmacheck.audit.checks.ports import DeviceCheck
 from rdmacheck.audit.checks.sameness import check_sameness
 from rdmacheck.audit.checks.voting import Poll
@@ -34,22 +34,32 @@ def audit(
     earlier = None if baseline is None else baseline_hosts(snapshot, baseline)
     today = (now or datetime.now(UTC)).astimezone(UTC).date()
     results = [*_whole_run(snapshot, earlier, rulebook), *_idle_limits(rulebook, rules.values(), earlier is not None)]
-    cards_by_host = {name: cards_of(name, host) for name, host in snapshot.hosts.items()}
-    all_cards = [card for name, cards in cards_by_host.items() for card in cards if not snapshot.hosts[name].role]
-    pcie_links = poll_links(snapshot, all_cards)
-    compared = _by_host(check_sameness(snapshot, cards_by_host, rules, today))
+    pcie_links, settings = _poll_peers(snapshot)
+    compared = _by_host(check_sameness(snapshot, rules, today))
     results += compared[None]
+    odd_ones: list[Result] = []
+    # No host's cards are kept past its turn, so that the others' devices can stay packed.
     for name, host in snapshot.hosts.items():
-        cards = cards_by_host[name]
+        cards = cards_of(name, host)
         findings = [*_host(name, host, cards, rules[name], earlier, pcie_links), *compared[name]]
         if rules[name].waivers:
             # A waiver may name a device that has vanished.
             old_cards = cards_of(name, earlier[name]) if earlier and name in earlier else []
             findings = _waived(findings, rules[name], old_cards + cards, today)
         results += (off_the_hosts(finding, host) for finding in findings)
-    results += odd_ones_out(snapshot, all_cards, rules)
-    results += compare_adapters(snapshot, rules)
-    return worst_first(results)
+        if not host.role:
+            odd_ones += odd_ones_out(cards, rules[name], settings)
+    return worst_first([*results, *odd_ones, *compare_adapters(snapshot, rules)])
+
+
+def _poll_peers(snapshot: Snapshot) -> tuple[Poll[PcieLink], Poll[str]]:
+    pcie_links: Poll[PcieLink] = Poll(snapshot)
+    settings: Poll[str] = Poll(snapshot)
+    for name, host in snapshot.hosts.items():
+        for card in () if host.role else cards_of(name, host):
+            vote_on_link(pcie_links, card)
+            vote_on_settings(settings, card)
+    return pcie_links, settings
 
 
 def _by_host(results: list[Result]) -> dict[str | None, list[Result]]:

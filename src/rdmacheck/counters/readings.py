@@ -40,6 +40,18 @@ def names_in(folders: Mapping[str, Folder]) -> Iterator[str]:
         yield from folder.errors
 
 
+# Results keep these two for every port of a fleet, so each text is made only once.
+@cache
+def _path(folder: str, name: str) -> str:
+    return f"{folder}/{name}"
+
+
+@cache
+def _source(counters: tuple[Key, ...], scale: int) -> str | None:
+    names = " + ".join(map("/".join, counters))
+    return f"{names} x {scale}" if scale != 1 else names or None
+
+
 class Reading(NamedTuple):
     folder: str
     name: str
@@ -51,7 +63,7 @@ class Reading(NamedTuple):
 
     @property
     def path(self) -> str:
-        return f"{self.folder}/{self.name}"
+        return _path(self.folder, self.name)
 
     @property
     def is_error(self) -> bool:
@@ -75,11 +87,24 @@ class Figure:
 
     @property
     def source(self) -> str | None:
-        names = " + ".join(map("/".join, self.counters))
-        return f"{names} x {self.scale}" if self.scale != 1 else names or None
+        return _source(self.counters, self.scale)
 
 
 ABSENT = Figure(None, reason="absent")
+
+
+class _Zeros(dict[str, tuple[Key, Reading]]):
+    """By name, the key of each counter in a driver's folder and its reading of zero, which most ports can share."""
+
+    def __init__(self, driver: Driver, folder: str) -> None:
+        self._driver, self._folder = driver, folder
+
+    def __missing__(self, name: str) -> tuple[Key, Reading]:
+        zero = Reading(self._folder, name, self._driver.describe(self._folder, name), 0)
+        return self.setdefault(name, (key_of(self._folder, name), zero))
+
+
+_zeros = cache(_Zeros)
 
 
 class Counters:
@@ -96,16 +121,18 @@ class Counters:
         """Each counter once, though several folders may show it."""
         readings: dict[Key, Reading] = {}
         for folder in sorted(self.folders, key=lambda name: _ORDER.get(name, len(_ORDER))):
-            family = _FAMILIES.get(folder, folder)
+            zeros = _zeros(self.driver, folder)
             for name, value in self.folders[folder].values.items():
-                counter = self.driver.describe(folder, name)
-                if value and self.driver.is_unreadable(value):
-                    readings[family, name] = Reading(folder, name, counter, None, "undecodable")
+                key, zero = zeros[name]
+                if value == 0:
+                    readings[key] = zero
+                elif self.driver.is_unreadable(value):
+                    readings[key] = Reading(folder, name, zero.counter, None, "undecodable")
                 else:
-                    readings[family, name] = Reading(folder, name, counter, value)
+                    readings[key] = Reading(folder, name, zero.counter, value)
             for name, error in self.folders[folder].errors.items():
-                counter = self.driver.describe(folder, name)
-                readings.setdefault((family, name), Reading(folder, name, counter, None, error))
+                key, zero = zeros[name]
+                readings.setdefault(key, Reading(folder, name, zero.counter, None, error))
         return readings
 
     def traffic(self, figure: str) -> Figure:

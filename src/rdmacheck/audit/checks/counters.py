@@ -62,7 +62,8 @@ class CounterCheck:
 
     @property
     def flaps(self) -> int:
-        return max((delta for key, delta in self.deltas.items() if _counts_flaps(self.readings[key])), default=0)
+        moved = ((key, delta) for key, delta in self.deltas.items() if delta)
+        return max((delta for key, delta in moved if _counts_flaps(self.readings[key])), default=0)
 
     @property
     def readable_errors(self) -> int:

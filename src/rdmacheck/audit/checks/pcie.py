@@ -10,18 +10,15 @@ from rdmacheck.audit.checks.history import Past
 from rdmacheck.audit.checks.voting import Majority, Poll
 from rdmacheck.audit.policy.rules import HostRules
 from rdmacheck.counters.readings import Counters
-from rdmacheck.evidence.snapshot import Pcie, PcieLink, Snapshot
+from rdmacheck.evidence.snapshot import Pcie, PcieLink
 from rdmacheck.results import Cause, Result, Verdict
 
 _ADVICE = "Reseat the card and its riser, and check the slot's settings in the BIOS."
 
 
-def poll_links(snapshot: Snapshot, cards: list[Card]) -> Poll[PcieLink]:
-    poll: Poll[PcieLink] = Poll(snapshot)
-    for card in cards:
-        if link := card.pcie_link:
-            poll.vote(card.host, _circles(card), link)
-    return poll
+def vote_on_link(poll: Poll[PcieLink], card: Card) -> None:
+    if link := card.pcie_link:
+        poll.vote(card.host, _circles(card), link)
 
 
 def _circles(card: Card) -> list[Hashable]:

@@ -1,12 +1,11 @@
 """Point out the odd one out among cards of one model: rate, firmware, MTU and bond. It needs no policy."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from rdmacheck.audit.card import AuditedPort, Card
 from rdmacheck.audit.checks.voting import Poll
 from rdmacheck.audit.policy.rules import HostRules
-from rdmacheck.evidence.snapshot import Snapshot
 from rdmacheck.results import Cause, Result, Verdict
 
 
@@ -46,15 +45,16 @@ def _is_in_policy(sample: _Sample, rules: HostRules) -> bool:
     return any(sample.card.is_selected(devices, sample.port) for devices in (*expected, *compared))
 
 
-def odd_ones_out(snapshot: Snapshot, cards: list[Card], rules: Mapping[str, HostRules]) -> Iterator[Result]:
+def vote_on_settings(poll: Poll[str], card: Card) -> None:
+    for sample in _samples(card):
+        poll.vote(card.host, _circles(sample), sample.value)
+
+
+def odd_ones_out(cards: list[Card], rules: HostRules, poll: Poll[str]) -> Iterator[Result]:
     """A card is held against its host's smallest group that has enough peers, where two thirds of them agree."""
-    samples = [sample for card in cards for sample in _samples(card)]
-    poll: Poll[str] = Poll(snapshot)
-    for sample in samples:
-        poll.vote(sample.card.host, _circles(sample), sample.value)
-    for sample in samples:
+    for sample in (sample for card in cards for sample in _samples(card)):
         usual = poll.majority(sample.card.host, _circles(sample))
-        if usual is None or usual.value == sample.value or _is_in_policy(sample, rules[sample.card.host]):
+        if usual is None or usual.value == sample.value or _is_in_policy(sample, rules):
             continue
         summary = f"the {sample.attribute} is {sample.value}, the odd one out among peers with {usual.value}"
         cause = Cause(f"odd-{sample.attribute.lower()}")

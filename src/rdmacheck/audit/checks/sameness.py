@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from datetime import date
+from functools import lru_cache
 
-from rdmacheck.audit.card import Card
+from rdmacheck.audit.card import Card, cards_of
 from rdmacheck.audit.checks.waivers import Waived, waiver_for, with_waiver
 from rdmacheck.audit.facts import Named
 from rdmacheck.audit.policy.rules import Comparison, HostRules
@@ -18,19 +19,21 @@ from rdmacheck.support.text import listed
 _FindWaiver = Callable[[Result], Waived | None]
 
 
-def check_sameness(
-    snapshot: Snapshot, cards: Mapping[str, list[Card]], rules: Mapping[str, HostRules], today: date
-) -> list[Result]:
+def check_sameness(snapshot: Snapshot, rules: Mapping[str, HostRules], today: date) -> list[Result]:
+    @lru_cache(maxsize=1)
+    def cards(name: str) -> list[Card]:
+        return cards_of(name, snapshot.hosts[name])
+
     def find_waiver(result: Result) -> Waived | None:
         assert result.host is not None
-        return waiver_for(result, rules[result.host].waivers, {card.name: card for card in cards[result.host]}, today)
+        return waiver_for(result, rules[result.host].waivers, {card.name: card for card in cards(result.host)}, today)
 
     samplings: dict[Comparison, Sampling] = {}
     for name, host in snapshot.hosts.items():
         for comparison in rules[name].same:
             sampling = samplings.setdefault(comparison, Sampling(comparison.name, "same"))
             if not host.error:
-                sample(sampling, name, host, cards[name], comparison.devices)
+                sample(sampling, name, host, cards(name), comparison.devices)
     results = [result for each, sampling in samplings.items() for result in _judge(each, sampling, find_waiver)]
     # Two groups of one host may ask for the same thing.
     return list({(result.place, result.message): result for result in results}.values())

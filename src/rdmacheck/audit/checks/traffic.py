@@ -40,7 +40,7 @@ def report_traffic(check: CounterCheck, host: Host, moved_on_interfaces: dict[st
     for figure in (tx, rx):
         if figure.value is None:
             return _no_bytes(check.subject, host, figure, fact)
-    moved, by = _moved(check), f"by {tx.source} and {rx.source}"
+    moved, by = _moved(growth), f"by {tx.source} and {rx.source}"
     totals = f"sent {tx.value:,} and received {rx.value:,} bytes"
     text = f"{moved or totals}, {by}."
     result = check.subject.result("traffic", Verdict.PASS, None, text, f"bytes are counted {by}", fact)
@@ -56,13 +56,13 @@ def _since_baseline(check: CounterCheck, moved_on_interfaces: dict[str, int]) ->
     return {"seconds": check.past.seconds, **moved, "counters": check.moved() | moved_on_interfaces}
 
 
-def _moved(check: CounterCheck) -> str | None:
-    if check.past is None:
+def _moved(growth: dict[str, Any] | None) -> str | None:
+    if growth is None:
         return None
-    sent, received = check.growth.at_least("tx_bytes"), check.growth.at_least("rx_bytes")
+    sent, received = growth["tx_bytes"], growth["rx_bytes"]
     if sent is None or received is None:
         return None
-    window = "" if check.past.seconds is None else f" in {duration(check.past.seconds)}"
+    window = "" if growth["seconds"] is None else f" in {duration(growth['seconds'])}"
     return f"sent {sent:,} and received {received:,} bytes{window} since the baseline"
 
 

@@ -30,8 +30,11 @@ class Poll(Generic[Value]):
     def __init__(self, snapshot: Snapshot) -> None:
         self._groups = _groups_by_host(snapshot)
         self._tallies: dict[Hashable, Counter[Value]] = defaultdict(Counter)
+        #: Counted once, since a tally may have as many values as there are hosts.
+        self._majorities: dict[Hashable, Majority[Value] | None] = {}
 
     def vote(self, host: str, circles: Sequence[Hashable], value: Value) -> None:
+        self._majorities.clear()
         for group in self._groups[host]:
             for circle in circles:
                 self._tallies[group, circle][value] += 1
@@ -40,9 +43,11 @@ class Poll(Generic[Value]):
         """Two thirds of the first circle that has enough votes, in the host's smallest group that has such a one."""
         for group in self._groups[host]:
             for circle in circles:
-                tally = self._tallies[group, circle]
-                if tally.total() >= _FEWEST_PEERS:
-                    return _majority_of(group, tally)
+                key = group, circle
+                if key not in self._majorities and self._tallies[key].total() >= _FEWEST_PEERS:
+                    self._majorities[key] = _majority_of(group, self._tallies[key])
+                if key in self._majorities:
+                    return self._majorities[key]
         return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -85,6 +85,16 @@ class _Layer:
     def sections(self) -> Iterator[tuple[KeyPath, Rules]]:
         yield (), self.document
         yield from ((("groups", name), rules) for name, rules in self.document.groups.items())
+
+    def sections_for(self, groups: Iterable[str]) -> Iterator[tuple[KeyPath, Rules]]:
+        """Those that apply to a host, in the document's order. There may be one for every rack."""
+        yield (), self.document
+        for name in sorted(self._positions.keys() & groups, key=self._positions.__getitem__):
+            yield ("groups", name), self.document.groups[name]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.document.groups)}
 
     @cached_property
     def comparisons(self) -> dict[KeyPath, list[Comparison]]:
@@ -211,10 +221,9 @@ class Rulebook:
         groups = {"all", *self._snapshot.hosts[name].groups}
         rules = HostRules()
         for layer in (*self._inventory_layer(name), *self._layers):
-            for path, section in layer.sections():
-                if not path or path[1] in groups:
-                    rules.add(section)
-                    rules.same += layer.comparisons[path]
+            for path, section in layer.sections_for(groups):
+                rules.add(section)
+                rules.same += layer.comparisons[path]
         return rules
 
     def unusable_groups(self) -> list[str]:
