@@ -61,19 +61,19 @@ def audit(
         raise click.UsageError("--save needs a file, because the results go to standard output.")
     # The options' files are read first, so that a mistake in one costs no pass over the hosts.
     policy = load_policy(*policies)
-    given = load_audited(saved) if saved else None
+    given = load_audited(saved, read_only=True) if saved else None
     if isinstance(given, Sweep):
         refuse_overwriting(output.path, None, saved, baseline, save, cabling, node_name_map, *policies)
         refuse_overwriting(save, None, saved, cabling, node_name_map, *policies)
         audit_sweep(given, baseline, policy, cabling, node_name_map, save, output)
     if cabling or node_name_map:
         raise click.UsageError("--cabling and --node-name-map are for a file that `rdmacheck sweep` saved.")
-    earlier = load_snapshot(baseline) if baseline else None
+    earlier = load_snapshot(baseline, read_only=True) if baseline else None
     snapshot, criteria = (given, Criteria()) if given else take_snapshot(target, sysfs_root, collection)
     inherited = tuple(map(Path, criteria.policy))
     if criteria.baseline and not baseline:
         baseline = Path(criteria.baseline)
-        earlier = load_snapshot(baseline)
+        earlier = load_snapshot(baseline, read_only=True)
     refuse_overwriting(output.path, target, saved, baseline, save, *inherited, *policies)
     refuse_overwriting(save, target, saved, *inherited, *policies)
     results = judge(snapshot, earlier, load_policy(*inherited).then(policy))

@@ -128,8 +128,8 @@ def counters(
         with snapshot_reader(target, collection, sysfs_root) as read:
             listing = next(_rounds(read, question, interval))
     else:
-        baseline = load_snapshot(since) if since else None
-        snapshot = load_snapshot(saved) if saved else take_snapshot(target, sysfs_root, collection)[0]
+        baseline = load_snapshot(since, read_only=True) if since else None
+        snapshot = load_snapshot(saved, read_only=True) if saved else take_snapshot(target, sysfs_root, collection)[0]
         listing = question.answer(snapshot, baseline)
         question.refuse_slips(listing)
     show(listing, format_name, output)

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -12,16 +13,26 @@ import msgspec
 from rdmacheck.errors import InputError
 
 MAX_TEXT_BYTES = 4 * 2**20
+_BYTES_AT_ONCE = 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_FRAME = 16 + zlib.MAX_WBITS
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
-            content = file.read(limit + 1)
+            content = _read_past(limit, file)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from error
     return _within(limit, content, path)
+
+
+def _read_past(limit: int, file: io.BufferedIOBase) -> bytes:
+    """To its end, or a little past the limit. One read would reserve memory for the whole limit."""
+    content = io.BytesIO()
+    while content.write(file.read(_BYTES_AT_ONCE)) == _BYTES_AT_ONCE and content.tell() <= limit:
+        pass
+    return content.getvalue()
 
 
 def _within(limit: int, content: bytes, source: object) -> bytes:
@@ -34,7 +45,7 @@ def unpacked(content: bytes, limit: int, source: object) -> bytes:
     """What a file holds, whether it is gzipped or not."""
     try:
         if content.startswith(_GZIP_MAGIC):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
+            content = _read_past(limit, gzip.GzipFile(fileobj=io.BytesIO(content)))
     except EOFError:
         raise InputError(f"{source}: the gzip data is truncated; copy or make the file again") from None
     except (OSError, zlib.error) as error:
@@ -65,11 +76,17 @@ def require_writable(path: Path) -> None:
 
 def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) -> None:
     """Readers see the old file or the new one, never a part. `durable` also waits for the disk."""
-    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    write_pieces(path, [content], durable=durable)
+
+
+def write_pieces(path: Path, pieces: Iterable[str | bytes], *, durable: bool = True) -> None:
+    """As `write_atomically`, for what is too large to hold at once."""
+    data = (each.encode("utf-8", "backslashreplace") if isinstance(each, str) else each for each in pieces)
     try:
         if path.exists() and not path.is_file():
             # Renaming over /dev/stdout or a pipe would replace it.
-            path.write_bytes(data)
+            with path.open("wb") as stream:
+                stream.writelines(data)
         else:
             _replace(path.resolve(), data, durable)
     except OSError as error:
@@ -78,18 +95,24 @@ def write_atomically(path: Path, content: str | bytes, *, durable: bool = True) 
 
 def write_json(path: Path, value: object, *, durable: bool = True) -> None:
     """Gzipped if the name ends in `.gz`."""
-    content = msgspec.json.encode(value) + b"\n"
-    if path.suffix.lower() == ".gz":
-        content = gzip.compress(content, 6, mtime=0)
-    write_atomically(path, content, durable=durable)
+    write_pieces(path, gzipped_if_named_so(path, [msgspec.json.encode(value), b"\n"]), durable=durable)
 
 
-def _replace(path: Path, data: bytes, durable: bool) -> None:
+def gzipped_if_named_so(path: Path, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    if path.suffix.lower() != ".gz":
+        yield from pieces
+        return
+    compressor = zlib.compressobj(wbits=_GZIP_FRAME)
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
+
+
+def _replace(path: Path, data: Iterable[bytes], durable: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
         with temporary.open("xb") as file:
-            file.write(data)
+            file.writelines(data)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -2,16 +2,19 @@
 
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Snapshot
+from rdmacheck.evidence.packed import pack, unpack
+from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Host, Snapshot
 from rdmacheck.evidence.sweep import Sweep, decode_sweep
-from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
+from rdmacheck.support.files import decode_text, gzipped_if_named_so, read_bytes, unpacked, write_pieces
 
-MAX_SNAPSHOT_BYTES = 2**29
+#: Room for 10,000 hosts of eight RoCE ports, with their interfaces' counters.
+MAX_SNAPSHOT_BYTES = 768 * 2**20
 #: As a path, standard input or output.
 STANDARD_STREAM = Path("-")
 
@@ -24,23 +27,38 @@ class _Header(msgspec.Struct):
     kind: object = None
 
 
+class _WithRawHosts(Snapshot, kw_only=True):
+    hosts: dict[str, msgspec.Raw]  # type: ignore[assignment]
+
+
 def save_snapshot(snapshot: Snapshot, path: Path) -> None:
     """Gzipped if the name ends in `.gz`."""
     if path == STANDARD_STREAM:
-        sys.stdout.buffer.write(msgspec.json.encode(snapshot) + b"\n")
+        sys.stdout.buffer.writelines(_encoded(snapshot))
     else:
-        write_json(path, snapshot)
+        write_pieces(path, gzipped_if_named_so(path, _encoded(snapshot)))
 
 
-def load_snapshot(path: Path) -> Snapshot:
-    """A snapshot, gzipped or not, or the pasted output of other tools."""
-    audited = load_audited(path)
+def _encoded(snapshot: Snapshot) -> Iterator[bytes]:
+    """A host at a time. The hosts are the snapshot's last key."""
+    yield msgspec.json.encode(msgspec.structs.replace(snapshot, hosts={})).removesuffix(b"}}")
+    for number, (name, host) in enumerate(snapshot.hosts.items()):
+        yield b"%s%s:%s" % (b"," if number else b"", msgspec.json.encode(name), msgspec.json.encode(unpack(host)))
+    yield b"}}\n"
+
+
+def load_snapshot(path: Path, *, read_only: bool = False) -> Snapshot:
+    """A snapshot, gzipped or not, or the pasted output of other tools.
+
+    With `read_only` it takes a small part of the memory, and is only for judging, listing and `save_snapshot`.
+    """
+    audited = load_audited(path, read_only=read_only)
     if isinstance(audited, Sweep):
         raise InputError(f"{path}: it is a sweep of a subnet, and a snapshot of hosts is needed here")
     return audited
 
 
-def load_audited(path: Path) -> Snapshot | Sweep:
+def load_audited(path: Path, *, read_only: bool = False) -> Snapshot | Sweep:
     """As `load_snapshot`, or else a sweep."""
     source = "standard input" if path == STANDARD_STREAM else str(path)
     if path.is_dir():
@@ -59,17 +77,17 @@ def load_audited(path: Path) -> Snapshot | Sweep:
             from rdmacheck.audit.sources.pasted import parse_pasted
 
             return parse_pasted(text, source)
-    return _decode(content, source)
+    return _decode(content, source, read_only)
 
 
-def _decode(content: bytes, source: str) -> Snapshot | Sweep:
+def _decode(content: bytes, source: str, read_only: bool) -> Snapshot | Sweep:
     try:
         header = msgspec.json.decode(content, type=_Header)
         if header.kind == "sweep":
             return decode_sweep(content, source)
         # The format goes first, since a newer one may differ in any way.
         _check_format(header.format, source)
-        return msgspec.json.decode(content, type=Snapshot)
+        return _decode_packed(content) if read_only else msgspec.json.decode(content, type=Snapshot)
     except msgspec.ValidationError as error:
         raise InputError(f"{source}: not a valid snapshot: {error}") from None
     except RecursionError:
@@ -78,6 +96,18 @@ def _decode(content: bytes, source: str) -> Snapshot | Sweep:
         if "truncated" in str(error) or not content.rstrip().endswith(b"}"):
             raise InputError(f"{source}: the snapshot is truncated; copy or take it again") from None
         raise InputError(f"{source}: the snapshot is damaged: {error}") from None
+
+
+def _decode_packed(content: bytes) -> Snapshot:
+    outline = msgspec.json.decode(content, type=_WithRawHosts)
+    hosts = {name: pack(_decode_host(raw)) for name, raw in outline.hosts.items()}
+    return Snapshot(**{**msgspec.structs.asdict(outline), "hosts": hosts})
+
+
+def _decode_host(raw: msgspec.Raw) -> Host:
+    """As a snapshot's only host, so that an error gives the whole path to the fault."""
+    alone = msgspec.json.encode({"format": SNAPSHOT_FORMAT, "hosts": {"": raw}})
+    return msgspec.json.decode(alone, type=Snapshot).hosts[""]
 
 
 def _check_format(version: object, source: str) -> None:
