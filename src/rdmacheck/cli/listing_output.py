@@ -10,10 +10,10 @@ from rich.live import Live
 from rich.text import Text
 
 from rdmacheck.audit.listing import Listing
-from rdmacheck.reports.listing.data import as_csv, as_json
+from rdmacheck.reports.listing.data import as_csv, as_json, as_json_line
 from rdmacheck.reports.listing.notices import notices
 from rdmacheck.reports.listing.table import as_table
-from rdmacheck.support.files import write_atomically
+from rdmacheck.support.files import write_pieces
 from rdmacheck.support.terminal import screen_width
 from rdmacheck.support.text import printable
 
@@ -30,14 +30,16 @@ def choose_format(name: str | None, path: Path | None) -> str:
 
 
 def show(listing: Listing, format_name: str, path: Path | None) -> None:
+    pieces: Iterable[str]
     if format_name == "table":
-        text = as_table(listing, screen_width())
+        pieces = [as_table(listing, screen_width())]
     else:
-        text = as_csv(listing) if format_name == "csv" else as_json(listing)
+        pieces = as_csv(listing) if format_name == "csv" else as_json(listing)
     if path:
-        write_atomically(path, text)
+        write_pieces(path, pieces)
     else:
-        click.echo(text, nl=False)
+        for piece in pieces:
+            click.echo(piece, nl=False)
     if path or format_name != "table":
         _warn(listing)
 
@@ -65,7 +67,7 @@ def _appended(listings: Iterable[Listing], format_name: str) -> Iterator[Listing
             click.echo(f"{_clock(listing)}\n{as_table(listing, screen_width())}")
         else:
             is_csv = format_name == "csv"
-            click.echo(as_csv(listing, header=number == 0) if is_csv else as_json(listing, indent=None), nl=False)
+            click.echo("".join(as_csv(listing, header=number == 0)) if is_csv else as_json_line(listing), nl=False)
             _warn(listing)
         yield listing
 

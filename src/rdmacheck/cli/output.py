@@ -13,7 +13,7 @@ from rdmacheck.cli.options import Command
 from rdmacheck.cli.progress import progress
 from rdmacheck.reports.formats import FORMATS, Format
 from rdmacheck.reports.report import Report
-from rdmacheck.support.files import require_writable, write_atomically
+from rdmacheck.support.files import require_writable, write_pieces
 
 TABLE = FORMATS["table"]
 _BY_SUFFIX = {suffix: each for each in FORMATS.values() for suffix in each.suffixes}
@@ -33,12 +33,13 @@ class Output:
     def write(self, report: Report) -> None:
         report.verbose = self.verbose
         if self.path:
-            write_atomically(self.path, self.format.write(report))
+            write_pieces(self.path, self.format.pieces(report))
         elif self.format is TABLE:
             _show_table(report)
         else:
             # XML and HTML declare UTF-8, whatever the terminal's encoding.
-            click.echo(self.format.write(report).encode(errors="backslashreplace"), nl=False)
+            for piece in self.format.pieces(report):
+                click.echo(piece.encode(errors="backslashreplace"), nl=False)
         for caveat in self.format.caveats(report):
             progress(caveat)
 

@@ -1,7 +1,7 @@
 """Jinja environments in which every value stays text, with no filter to forget."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache
 
@@ -9,10 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from rdmacheck.results import Verdict
+from rdmacheck.support.batches import batches
 from rdmacheck.support.text import counted, printable, size
 
 #: Each verdict has a shape as well as a colour.
 _GLYPHS = {Verdict.FAIL: "✕", Verdict.UNKNOWN: "?", Verdict.WARN: "!", Verdict.PASS: "✓", Verdict.SKIP: "/"}
+_PARTS_IN_A_PIECE = 20_000
 _ENTITIES = {"<": "&lt;", "&": "&amp;", "@": "&#64;"}
 # No value starts a line, so what is markup only there needs no escape. The last three would make links or emoji.
 _MARKDOWN_MARKUP = re.compile(
@@ -51,4 +53,9 @@ def _environment(is_markdown: bool) -> Environment:
 
 
 def render(template: str, **values: object) -> str:
-    return _environment(template.endswith(".md.j2")).get_template(template).render(**values)
+    return "".join(render_in_pieces(template, **values))
+
+
+def render_in_pieces(template: str, **values: object) -> Iterator[str]:
+    parts = _environment(template.endswith(".md.j2")).get_template(template).generate(**values)
+    return map("".join, batches(parts, _PARTS_IN_A_PIECE))

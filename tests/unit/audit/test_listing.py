@@ -83,7 +83,7 @@ def test_what_is_not_known_is_never_zero(tmp_path, before, now, expected):
     snapshots = read_twice(tmp_path, card_files(symbol_error=before), card_files(symbol_error=now))
     listing = list_counters(*snapshots, ["symbol_error"])
     assert numbers(listing) == {"symbol_error": expected}
-    assert (listing.rows[0].per_second is None) == (expected[1] is None)
+    assert (next(iter(listing.rows)).per_second is None) == (expected[1] is None)
     assert (expected[2] or "symbol_error") in lines(listing)[1]
 
 

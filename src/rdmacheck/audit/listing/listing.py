@@ -1,5 +1,6 @@
 """The wanted counters of every host, and what could not be listed."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -11,6 +12,7 @@ from rdmacheck.audit.checks.history import History, Past, trace
 from rdmacheck.audit.judge import baseline_hosts
 from rdmacheck.audit.listing.names import Names
 from rdmacheck.audit.listing.owners import Owners
+from rdmacheck.audit.listing.packed_rows import PackedRows
 from rdmacheck.audit.listing.rows import Owner, OwnerRows, Row, State
 from rdmacheck.catalogue import FIGURES, Kind
 from rdmacheck.evidence.snapshot import Host, Snapshot
@@ -44,7 +46,7 @@ class Listing:
     is_chosen: bool
     #: Whether any host had one, whatever the patterns.
     has_devices: bool = False
-    rows: list[Row] = field(default_factory=list)
+    rows: PackedRows = field(default_factory=PackedRows)
     unread: list[Unread] = field(default_factory=list)
     hosts_without_devices: list[str] = field(default_factory=list)
     #: Patterns that match no counter, each with the names that are near it.
@@ -52,7 +54,7 @@ class Listing:
     #: For each host that was compared, the time between its two readings.
     seconds: list[float] = field(default_factory=list)
     #: Set by `top`: the rows that might belong among the largest, if their numbers were known.
-    unranked: list[Row] | None = None
+    unranked: PackedRows | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -64,14 +66,15 @@ class Listing:
         def measure(row: Row) -> int | None:
             return row.growth if self.is_compared else row.value
 
-        # Unless they were asked for, a driver's counters of traffic would only repeat the common figures.
-        rows = [row for row in self.rows if self.is_chosen or row.kind is not Kind.TRAFFIC or row.name in FIGURES]
-        ranked = sorted((row for row in rows if measure(row) is not None), key=lambda row: -(measure(row) or 0))
+        def rows() -> Iterator[Row]:
+            """Unless they were asked for, a driver's counters of traffic would only repeat the common figures."""
+            return (row for row in self.rows if self.is_chosen or row.kind is not Kind.TRAFFIC or row.name in FIGURES)
+
+        measured = (row for row in rows() if measure(row) is not None)
+        ranked = heapq.nlargest(count, measured, key=lambda row: measure(row) or 0)
         countless = (State.ABSENT, State.UNSUPPORTED, State.GAUGE)
-        unranked = [row for row in rows if measure(row) is None and row.state not in countless]
-        if not ranked:
-            unranked = rows
-        return replace(self, rows=ranked[:count], unranked=unranked)
+        unranked = (row for row in rows() if measure(row) is None and row.state not in countless)
+        return replace(self, rows=PackedRows(ranked), unranked=PackedRows(unranked if ranked else rows()))
 
 
 def list_counters(snapshot: Snapshot, baseline: Snapshot | None, patterns: list[str]) -> Listing:
@@ -84,8 +87,9 @@ def list_counters(snapshot: Snapshot, baseline: Snapshot | None, patterns: list[
         gone = (name for name in earlier if name not in snapshot.hosts)
         listing.unread += (Unread.at(HostPlace(name), "it is only in the earlier snapshot") for name in gone)
     listing.unmatched = {pattern: names.near(pattern) for pattern in names.idle()}
-    # A name that no port has is said once, and not in a row for each port.
-    listing.rows = [row for row in listing.rows if row.name not in listing.unmatched]
+    if listing.unmatched:
+        # A name that no port has is said once, and not in a row for each port.
+        listing.rows = PackedRows(row for row in listing.rows if row.name not in listing.unmatched)
     return listing
 
 
@@ -106,7 +110,7 @@ def _add_host(listing: Listing, names: Names, name: str, host: Host, before: Hos
     listing.seconds += {past.whole_seconds for past in history.past.values() if past.whole_seconds}
     for card in cards:
         listing.unread += _unread_parts(card)
-        listing.rows += _rows_of(card, history.past.get(card.name), names, listing.is_compared)
+        listing.rows.extend(_rows_of(card, history.past.get(card.name), names, listing.is_compared))
 
 
 def _rows_of(card: Card, past: Past | None, names: Names, is_compared: bool) -> Iterator[Row]:

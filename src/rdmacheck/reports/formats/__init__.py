@@ -1,5 +1,6 @@
 """The table of output formats. Each is a module here with `write(report)`, and every command offers them all."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -18,6 +19,11 @@ class Format:
         # Imported only now, because some writers need libraries that are slow to load.
         text: str = import_module(f"{__name__}.{self.name}").write(report)
         return text
+
+    def pieces(self, report: Report) -> Iterable[str]:
+        """The same text. A writer whose output is too long to hold at once gives it with `pieces(report)` too."""
+        in_pieces = getattr(import_module(f"{__name__}.{self.name}"), "pieces", None)
+        return in_pieces(report) if in_pieces else [self.write(report)]
 
     def caveats(self, report: Report) -> list[str]:
         """What the user must be told beside the output, which has no room for it."""

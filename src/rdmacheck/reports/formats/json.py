@@ -1,16 +1,21 @@
 """Every result, for programs. A saved run's document also has its notes and its history."""
 
-import json
+from collections.abc import Iterator
 
 import msgspec
 
+from rdmacheck.reports.indented_json import indented_pieces
 from rdmacheck.reports.report import Report
 from rdmacheck.results import results_document
 from rdmacheck.results.changes import Change, Status
 
 
 def write(report: Report) -> str:
-    document = results_document(report.results)
+    return "".join(pieces(report))
+
+
+def pieces(report: Report) -> Iterator[str]:
+    document = {**results_document([]), "verdict": report.verdict.value}
     if report.run:
         document["slowest"] = report.slowest and report.slowest.to_json()
     if report.run and report.run.soak:
@@ -19,12 +24,9 @@ def write(report: Report) -> str:
         document["job"] = msgspec.to_builtins(report.job.figures)
     if report.changes is not None:
         document["changes"] = _changes(report.changes)
-    if report.trend is None:
-        # Python's own encoder is ten times slower when it indents, which a large audit would feel.
-        return msgspec.json.format(json.dumps(document), indent=2) + "\n"
-    return (
-        json.dumps({**document, "notes": report.notes, "history": msgspec.to_builtins(report.trend)}, indent=2) + "\n"
-    )
+    if report.trend is not None:
+        document |= {"notes": report.notes, "history": msgspec.to_builtins(report.trend)}
+    return indented_pieces(document, "results", (result.to_json() for result in report.results))
 
 
 def _changes(changes: list[Change]) -> dict[str, list[object]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rdmacheck.audit.facts import OneCounter
 from rdmacheck.reports.formats.ktap import stable_name
 from rdmacheck.reports.report import Report, Source
-from rdmacheck.reports.templating import render
+from rdmacheck.reports.templating import render_in_pieces
 from rdmacheck.results import Result
 from rdmacheck.results.facts import Duration, Symptom, symptoms_of
 
@@ -20,8 +20,12 @@ class _Case(NamedTuple):
 
 
 def write(report: Report) -> str:
+    return "".join(pieces(report))
+
+
+def pieces(report: Report) -> Iterator[str]:
     suites = {source: list(_cases(source, results)) for source, results in report.parts.items() if results}
-    return render("junit.xml.j2", report=report, suites=suites)
+    return render_in_pieces("junit.xml.j2", report=report, suites=suites)
 
 
 def _cases(source: Source, results: list[Result]) -> Iterator[_Case]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from rich.console import Console
 from rich.text import Text
@@ -14,6 +15,7 @@ from rdmacheck.results import Result, Verdict
 from rdmacheck.results.changes import Status
 from rdmacheck.results.facts import Symptoms, symptoms_of
 from rdmacheck.results.standing import Standing
+from rdmacheck.support.batches import batches
 from rdmacheck.support.terminal import page_width, screen_width
 from rdmacheck.support.text import counted, printable
 
@@ -30,6 +32,7 @@ _NARROWEST = 40
 _MOST_ROWS = 3
 #: In the figures of a job.
 _MOST_HOST_ROWS = 6
+_LINES_AT_ONCE = 2000
 
 
 def write(report: Report) -> str:
@@ -39,7 +42,8 @@ def write(report: Report) -> str:
 def show(report: Report) -> None:
     """On standard output."""
     console = Console(highlight=False)
-    console.print(Text("\n").join(_lines(report, screen_width())), soft_wrap=True)
+    for lines in batches(_lines(report, screen_width()), _LINES_AT_ONCE):
+        console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def plain_lines(report: Report, width: int) -> list[str]:
@@ -77,12 +81,13 @@ def _lines(report: Report, width: int) -> Iterator[Text]:
     page = _Page(Console(), width, verdict_width, max((len(row.check) for row in rows), default=0))
     findings = [row for row in rows if row.verdict.is_problem]
     blocks = [
-        [line for row in findings for line in page.row(row, _paragraphs(row, verbose=report.verbose))],
-        list(_former_findings(report, page)),
-        [line for row in rows[len(findings) :] for line in page.row(row, _paragraphs(row, verbose=report.verbose))],
+        (line for row in findings for line in page.row(row, _paragraphs(row, verbose=report.verbose))),
+        _former_findings(report, page),
+        (line for row in rows[len(findings) :] for line in page.row(row, _paragraphs(row, verbose=report.verbose))),
     ]
-    for block in filter(None, blocks):
-        yield from (*block, Text())
+    for block in blocks:
+        if (first := next(block, None)) is not None:
+            yield from chain([first], block, [Text()])
     yield from _figures(report)
     if report.verbose and report.slowest:
         for line in (*report.slowest.lines(), report.slowest.meaning, ""):

@@ -2,13 +2,16 @@
 
 import re
 import statistics
+import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import zip_longest
 from typing import NamedTuple
 
 from rdmacheck.audit.listing import Listing, Row, State
+from rdmacheck.audit.listing.packed_rows import PackedRows
 from rdmacheck.catalogue import FIGURES, Kind
 from rdmacheck.reports.listing.notices import notices
 from rdmacheck.reports.listing.places import Part, fold_places, natural_order, part_of
@@ -55,7 +58,7 @@ def as_table(listing: Listing, width: int, *, notices_first: bool = False) -> st
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 
 
-def _eventful(listing: Listing) -> list[Row]:
+def _eventful(listing: Listing) -> PackedRows:
     """Traffic once, by its common names, and each other counter that has something to show on any port."""
 
     def has_news(row: Row) -> bool:
@@ -63,10 +66,10 @@ def _eventful(listing: Listing) -> list[Row]:
         return bool(number) or row.state not in (None, State.UNSUPPORTED, State.GAUGE)
 
     names = {row.name for row in listing.rows if row.kind is not Kind.TRAFFIC and has_news(row)}
-    return [row for row in listing.rows if row.name in names or row.name in FIGURES]
+    return PackedRows(row for row in listing.rows if row.name in names or row.name in FIGURES)
 
 
-def _lines(listing: Listing, rows: list[Row]) -> list[_Line]:
+def _lines(listing: Listing, rows: PackedRows) -> list[_Line]:
     bonded = _bonded_ports(rows)
 
     def place(row: Row) -> tuple[str, Part]:
@@ -76,13 +79,18 @@ def _lines(listing: Listing, rows: list[Row]) -> list[_Line]:
     alike: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in rows:
         alike[row.name, row.unit, row.state, row.growth if listing.is_compared else row.value].append(row)
-    lines = [line for group in alike.values() for line in _folded(group, [*map(place, group)])]
+    lines: list[_Line] = []
+    for group in alike.values():
+        lines += _folded(group, [*map(place, group)])
+        # Its lines take the place of its rows in memory.
+        group.clear()
     if listing.unranked is not None:
         return lines
-    return sorted(lines, key=lambda line: (_name_order(line.name), natural_order(line.hosts.replace("[", ""))))
+    name_order, host_order = cache(_name_order), cache(natural_order)
+    return sorted(lines, key=lambda line: (name_order(line.name), host_order(line.hosts.replace("[", ""))))
 
 
-def _bonded_ports(rows: list[Row]) -> set[tuple[str, str, int | None]]:
+def _bonded_ports(rows: Iterable[Row]) -> set[tuple[str, str, int | None]]:
     """Those with several interfaces, which must then be told apart."""
     interfaces = defaultdict(set)
     for row in rows:
@@ -106,7 +114,8 @@ def _folded(group: list[Row], places: list[tuple[str, Part]]) -> Iterator[_Line]
     rates = sorted(row.per_second for row in group if row.per_second is not None)
     rate = _rates(rates[0], rates[-1], first.unit) if len(rates) == len(group) else _UNKNOWN
     for hosts, ports in fold_places(places):
-        yield _Line(*map(printable, (first.name, hosts, ports, value, growth, rate, first.unit or "")))
+        name, hosts, ports, unit = map(sys.intern, map(printable, (first.name, hosts, ports, first.unit or "")))
+        yield _Line(name, hosts, ports, value, growth, rate, unit)
 
 
 def _number(number: int | None, state: State | None) -> str:
@@ -134,6 +143,9 @@ def _aligned(lines: list[_Line], is_compared: bool) -> Iterator[str]:
 
 
 def _continued(line: _Line) -> Iterator[_Line]:
+    if max(len(line.hosts), len(line.ports)) <= _WIDEST_NAMES:
+        yield line
+        return
     pairs = zip_longest(_broken(line.hosts), _broken(line.ports), fillvalue="")
     for number, (hosts, ports) in enumerate(pairs):
         yield _Line("", hosts, ports, "", "", "", "") if number else line._replace(hosts=hosts, ports=ports)
@@ -148,7 +160,7 @@ def _broken(names: str) -> list[str]:
     return pieces
 
 
-def _notes(listing: Listing, shown: list[Row]) -> Iterator[str]:
+def _notes(listing: Listing, shown: PackedRows) -> Iterator[str]:
     if listing.seconds and shown:
         seconds = statistics.median(listing.seconds)
         yield f"Growth is over {f'{seconds:.1f} s' if seconds < 60 else duration(seconds)}."
