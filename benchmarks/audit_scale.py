@@ -1,9 +1,9 @@
-"""Time `rdmacheck audit` on saved snapshots of 500 and 5,000 hosts with 8 ports each, against a baseline.
+"""Time `rdmacheck audit` on one host's sysfs, and on snapshots of 1,000 and 10,000 hosts against a baseline.
 
-    python benchmarks/audit_scale.py [--hosts 500]
+    python benchmarks/audit_scale.py [--hosts 1000]
 
-Each port has every sysfs counter of an mlx5 card, and the same again from netlink. All traffic counters move, every
-tenth port has old errors, and on every hundredth they grow.
+Each host has 8 ports with every sysfs counter of an mlx5 card. The snapshots have the same again from netlink. In them
+all traffic counters move, every tenth port has old errors, and on every hundredth they grow.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from rdmacheck.audit import save_snapshot
 from rdmacheck.catalogue import Driver, Kind, drivers, standard
@@ -23,6 +24,10 @@ from rdmacheck.evidence.snapshot import Device, Host, StoredFolder, StoredPort, 
 
 PORTS = 8
 ROUNDS = 3
+LOCAL_ROUNDS = 9
+MOST_LOCAL_SECONDS = 0.5
+MOST_TIMES_SLOWER = 11
+MOST_MEGABYTES = 1000
 
 
 def folder_of(driver: Driver, seed: int, night: int) -> StoredFolder:
@@ -60,41 +65,89 @@ def write_fleet(path: Path, size: int, night: int) -> None:
     save_snapshot(assemble(hosts), path)
 
 
-def run_once(folder: Path, output_format: str) -> tuple[float, float]:
-    command = [sys.executable, "-m", "rdmacheck", "audit", "1.json", "--baseline", "0.json", "--format", output_format]
+def write_tree(root: Path) -> None:
+    """One sound host's sysfs."""
+    for index in range(PORTS):
+        device = root / f"class/infiniband/mlx5_{index}"
+        files: dict[str, object] = {"state": "4: ACTIVE", "rate": "400 Gb/sec (4X NDR)", "link_layer": "InfiniBand"}
+        for folder, driver in (("counters", standard()), ("hw_counters", drivers()["mlx5"])):
+            (device / "ports/1" / folder).mkdir(parents=True)
+            files |= {f"{folder}/{name}": value for name, value in folder_of(driver, index + 1, 0).values.items()}
+        for name, content in files.items():
+            (device / "ports/1" / name).write_text(f"{content}\n")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    cpu_seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.2f} s of CPU), {self.megabytes:.0f} MB"
+
+
+def run_once(folder: Path, arguments: str, expected_status: int) -> Cost:
+    command = [sys.executable, "-m", "rdmacheck", "audit", *arguments.split()]
     started = time.monotonic()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == 1, "the growing errors must fail the audit"
-    return time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6
+    assert os.waitstatus_to_exitcode(status) == expected_status, f"the wrong verdict from audit {arguments}"
+    return Cost(time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
 
 
-def measure(size: int) -> dict[str, tuple[float, float]]:
-    """For each format, the seconds and peak megabytes of the median run."""
-    figures = {}
-    with tempfile.TemporaryDirectory(prefix="rdmacheck-benchmark-") as folder:
-        # In other processes, because a child's peak memory starts from its parent's.
-        with multiprocessing.Pool(2) as pool:
-            pool.starmap(write_fleet, [(Path(folder, f"{night}.json"), size, night) for night in (0, 1)])
-        for output_format in ("table", "json"):
-            seconds, megabytes = sorted(run_once(Path(folder), output_format) for _ in range(ROUNDS))[ROUNDS // 2]
-            print(f"{size:,} hosts, {output_format}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
-            figures[output_format] = seconds, megabytes
-    return figures
+def median_run(folder: Path, arguments: str, expected_status: int, rounds: int) -> Cost:
+    return sorted(run_once(folder, arguments, expected_status) for _ in range(rounds))[rounds // 2]
+
+
+def is_local_audit_quick(folder: Path) -> bool:
+    write_tree(folder / "sys")
+    run_once(folder, "--sysfs-root sys --save baseline.json", 0)
+    seconds = []
+    for options in ("", "--exclude vf --timeout 10 --baseline baseline.json --save now.json"):
+        cost = median_run(folder, f"--sysfs-root sys {options}", 0, LOCAL_ROUNDS)
+        print(f"this host, {'as in a prolog' if options else 'plain'}: {cost}", flush=True)
+        seconds.append(cost.seconds)
+    return max(seconds) <= MOST_LOCAL_SECONDS
+
+
+def measure_fleet(folder: Path, size: int, rounds: int) -> dict[str, Cost]:
+    # In other processes, because a child's peak memory starts from its parent's.
+    with multiprocessing.Pool(2) as pool:
+        pool.starmap(write_fleet, [(folder / f"{night}.json", size, night) for night in (0, 1)])
+    costs = {}
+    for output_format in ("table", "json"):
+        cost = median_run(folder, f"1.json --baseline 0.json --format {output_format}", 1, rounds)
+        each = f"{cost.seconds / size * 1000:.2f} ms and {cost.megabytes / size * 1000:.0f} kB a host"
+        print(f"{size:,} hosts, {output_format}: {cost}; {each}", flush=True)
+        costs[output_format] = cost
+    return costs
+
+
+def does_judging_scale(folder: Path, size: int) -> bool:
+    # The large fleet's run is long enough to even out the noise by itself.
+    small, large = measure_fleet(folder, size, ROUNDS), measure_fleet(folder, size * 10, 1)
+    is_met = True
+    for output_format, cost in large.items():
+        slower = cost.seconds / small[output_format].seconds
+        more_cpu = cost.cpu_seconds / small[output_format].cpu_seconds
+        print(f"{output_format}: ten times the hosts take {slower:.1f} times as long ({more_cpu:.1f} times the CPU)")
+        is_met &= slower <= MOST_TIMES_SLOWER and cost.megabytes < MOST_MEGABYTES
+    return is_met
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--hosts", type=int, default=500)
+    parser.add_argument("--hosts", type=int, default=1000)
     size = parser.parse_args().hosts
-    small, large = measure(size), measure(size * 10)
-    is_met = True
-    for output_format, (seconds, megabytes) in small.items():
-        slower, larger = large[output_format][0] / seconds, large[output_format][1] / megabytes
-        print(f"{output_format}: ten times the hosts take {slower:.1f} times as long and {larger:.1f} times the memory")
-        is_met &= seconds < 5 and megabytes < 500 and max(slower, larger) <= 12
-    print(f"{'met' if is_met else 'MISSED'}: under 5 s and 500 MB, and ten times the hosts cost at most twelve times")
-    return 0 if is_met else 1
+    with tempfile.TemporaryDirectory(prefix="rdmacheck-benchmark-") as folder:
+        is_quick, scales = is_local_audit_quick(Path(folder)), does_judging_scale(Path(folder), size)
+    targets = {
+        f"a local audit takes at most {MOST_LOCAL_SECONDS} s": is_quick,
+        f"ten times the hosts take at most {MOST_TIMES_SLOWER} times as long, and under {MOST_MEGABYTES} MB": scales,
+    }
+    for target, is_met in targets.items():
+        print(f"{'met' if is_met else 'MISSED'}: {target}")
+    return 0 if all(targets.values()) else 1
 
 
 if __name__ == "__main__":
