@@ -11,6 +11,9 @@ from rdmacheck.errors import RdmacheckError
 
 #: A host that has not answered one call within this time is unreachable.
 CALL_SECONDS = 90
+_READING_MODULES = ("rdma_snapshot", "rdma_sweep")
+#: Of a validation's agent. To start it or to hand it jobs is not among them.
+_REPEATABLE_STATES = ("surveyed", "collected", "stopped")
 
 Answer = TypeVar("Answer")
 #: Each host's arguments.
@@ -31,6 +34,10 @@ class NodeFunction:
     entry: str
     #: The collection's module that does the same with the same arguments.
     module: str
+
+    def is_repeatable(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether a host that may have run this call already can safely run it again."""
+        return self.module in _READING_MODULES or arguments.get("state") in _REPEATABLE_STATES
 
 
 @dataclass(frozen=True)

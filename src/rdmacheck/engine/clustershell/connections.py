@@ -5,7 +5,7 @@ input does, so it cannot outlive the controller.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ClusterShell.Event import EventHandler
@@ -36,13 +36,53 @@ class Call:
     script: Callable[[], str]
     seconds: float
     deliver: Callable[[Reply], None]
+    #: Whether a host that may have run it already can be sent it again.
+    is_repeatable: bool = False
+
+    def no_answer(self) -> UnreachableError:
+        return UnreachableError(f"no answer within {self.seconds:g} s")
+
+
+def _input(script: str) -> bytes:
+    return f"{script!a}\n".encode()
+
+
+def first_input(script: str) -> bytes:
+    """For a Python that has just started."""
+    return _input(_SERVER) + _input(script)
+
+
+@dataclass
+class Transcript:
+    """What a host and its ssh have said during one call."""
+
+    output: list[str] = field(default_factory=list)
+    complaints: list[str] = field(default_factory=list)
+
+    def add(self, line: bytes, *, is_complaint: bool) -> bool:
+        """Whether the script has ended."""
+        text = line.decode(errors="replace")
+        if text == _DONE and not is_complaint:
+            return True
+        (self.complaints if is_complaint else self.output).append(text)
+        return False
+
+    def reply(self, host: str) -> Reply:
+        try:
+            return Reply(host, read_answer("\n".join(["", *self.output]), "\n".join(self.complaints)))
+        except NodeError as error:
+            return Reply(host, error=error)
+
+    def failure(self, status: int) -> NodeError:
+        """Why ssh ended before the script did."""
+        return failure(status, [line for line in self.complaints or self.output if line.strip()])
 
 
 class Connections:
     """ClusterShell's fan-out limits those that are logging in or at their first call. Open ones are on top of it."""
 
     def __init__(self, task: Any, command_for: Callable[[str], list[str]], fanout: int, keep_open: bool) -> None:
-        self.task, self._command_for, self._fanout, self._keep_open = task, command_for, fanout, keep_open
+        self.task, self._command_for, self.fanout, self.keep_open = task, command_for, fanout, keep_open
         self._by_host: dict[str, _Connection] = {}
         self._kept: set[str] = set()
         self._set_fanout()
@@ -50,12 +90,24 @@ class Connections:
     def begin(self, calls: list[Call]) -> None:
         """Calls that are still unanswered were interrupted, and are dropped."""
         self._hang_up([each for each in self._by_host.values() if each.call])
+        self.add(calls)
+
+    def add(self, calls: list[Call]) -> None:
         for call in calls:
             if call.host in self._by_host:
                 self._by_host[call.host].send(call)
             else:
                 connection = self._by_host[call.host] = _Connection(self, call, self._command_for(call.host))
                 self.task.schedule(connection.worker)
+
+    def has_started(self, host: str) -> bool:
+        return host in self._by_host and self._by_host[host].has_started
+
+    def is_logged_in(self, host: str) -> bool:
+        return host in self._by_host and self._by_host[host].worker.is_logged_in
+
+    def drop(self, hosts: list[str]) -> None:
+        self._hang_up([self._by_host[host] for host in hosts if host in self._by_host])
 
     def close(self) -> None:
         self._hang_up(list(self._by_host.values()))
@@ -66,7 +118,7 @@ class Connections:
             connection.hang_up()
 
     def answered(self, connection: "_Connection") -> None:
-        if self._keep_open:
+        if self.keep_open:
             self._kept.add(connection.host)
             self._set_fanout()
             # By itself, ClusterShell fills a free place only when a connection ends.
@@ -81,7 +133,7 @@ class Connections:
             self._set_fanout()
 
     def _set_fanout(self) -> None:
-        self.task.set_info("fanout", self._fanout + len(self._kept))
+        self.task.set_info("fanout", self.fanout + len(self._kept))
 
 
 class _Connection(EventHandler):  # type: ignore[misc]
@@ -90,26 +142,22 @@ class _Connection(EventHandler):  # type: ignore[misc]
         self.call: Call | None = call
         self.has_started = False
         self.worker = SshWorker("node", self, command=command, stderr=True)
-        self._output: list[str] = []
-        self._complaints: list[str] = []
+        self._transcript = Transcript()
         self._deadline: Any = None
 
-    def send(self, call: Call) -> None:
+    def send(self, call: Call, as_input: Callable[[str], bytes] = _input) -> None:
         self.call = call
         self._deadline = self._pool.task.timer(call.seconds, self)
-        self._write(call.script())
+        self.worker.write(as_input(call.script()))
 
     def hang_up(self) -> None:
         self._end_call()
         self._pool.forget(self)
         self.worker.abort()
 
-    def _write(self, script: str) -> None:
-        self.worker.write(f"{script!a}\n".encode())
-
     def _end_call(self) -> Call | None:
         call, self.call = self.call, None
-        self._output, self._complaints = [], []
+        self._transcript = Transcript()
         if self._deadline:
             self._deadline.invalidate()
         return call
@@ -118,35 +166,23 @@ class _Connection(EventHandler):  # type: ignore[misc]
         if call := self._end_call():
             call.deliver(reply)
 
-    def _read_reply(self) -> Reply:
-        try:
-            return Reply(self.host, read_answer("\n".join(["", *self._output]), "\n".join(self._complaints)))
-        except NodeError as error:
-            return Reply(self.host, error=error)
-
     def ev_pickup(self, worker: Any, node: str) -> None:
         self.has_started = True
         if self.call:
-            self._write(_SERVER)
-            self.send(self.call)
+            self.send(self.call, first_input)
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
-        line = msg.decode(errors="replace")
-        if sname == worker.SNAME_STDERR:
-            self._complaints.append(line)
-        elif line != _DONE:
-            worker.is_logged_in = True
-            self._output.append(line)
-        elif self.call:
-            self._reply(self._read_reply())
+        is_complaint = sname == worker.SNAME_STDERR
+        worker.is_logged_in |= not is_complaint
+        if self._transcript.add(msg, is_complaint=is_complaint) and self.call:
+            self._reply(self._transcript.reply(self.host))
             self._pool.answered(self)
 
     def ev_timer(self, timer: Any) -> None:
         if self.call:
-            self._reply(Reply(self.host, error=UnreachableError(f"no answer within {self.call.seconds:g} s")))
+            self._reply(Reply(self.host, error=self.call.no_answer()))
             self.hang_up()
 
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:
-        said = [line for line in self._complaints or self._output if line.strip()]
-        self._reply(Reply(self.host, error=failure(rc, said)))
+        self._reply(Reply(self.host, error=self._transcript.failure(rc)))
         self._pool.forget(self)

@@ -14,8 +14,10 @@ from ClusterShell.Task import Task
 
 from rdmacheck.engine.bundle import build_script
 from rdmacheck.engine.clustershell.connections import PYTHON_ARGUMENTS, Call, Connections
+from rdmacheck.engine.clustershell.gateways import Gateways
 from rdmacheck.engine.clustershell.nodeset import limited
 from rdmacheck.engine.clustershell.ssh import ssh_command
+from rdmacheck.engine.clustershell.topology import find_gateway_tree
 from rdmacheck.engine.clustershell.variables import PYTHON, parse_variables
 from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction, Reply, Requests, UnreachableError
 from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
@@ -40,21 +42,28 @@ class ClusterShellFleet(Fleet):
         if not shutil.which("ssh"):
             raise RdmacheckError("-w needs the program ssh, which is not installed")
         fanout = target.forks or DEFAULT_FORKS
-        _allow_connections(len(self.hosts) if keep_open else min(fanout, len(self.hosts)))
+        tree = find_gateway_tree()
+        gateways = tree.inner_node_count() if tree else 0
+        _allow_connections(gateways + (len(self.hosts) if keep_open else min(fanout, len(self.hosts))))
         python = shlex.quote(self._variables.get(PYTHON) or "python3")
         remote_command = f"{_SUDO if target.sudo else ''}{python} {PYTHON_ARGUMENTS}"
-        command_for = functools.partial(ssh_command, remote_command=remote_command, config=target.ssh_config)
-        self._loop = _Loop(lambda task: Connections(task, command_for, fanout, keep_open))
+        ssh = functools.partial(ssh_command, config=target.ssh_config)
+
+        def connect(task: Any) -> Connections | Gateways:
+            direct = Connections(task, lambda host: ssh(host, remote_command), fanout, keep_open)
+            return Gateways(tree, direct, remote_command, ssh) if tree else direct
+
+        self._loop = _Loop(connect)
 
     def variable(self, host: str, name: str) -> Any:
         return self._variables.get(name)
 
     def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
-        scripts = {
-            host: functools.partial(build_script, function.entry, arguments, bytecode=True)
-            for host, arguments in requests.items()
-        }
-        for reply in self._loop.call(scripts, seconds or CALL_SECONDS):
+        def call(host: str, deliver: Callable[[Reply], None]) -> Call:
+            script = functools.partial(build_script, function.entry, requests[host], bytecode=True)
+            return Call(host, script, seconds or CALL_SECONDS, deliver, function.is_repeatable(requests[host]))
+
+        for reply in self._loop.call(list(requests), call):
             if self._on_event:
                 self._on_event(_event(reply))
             yield reply
@@ -81,7 +90,7 @@ def _allow_connections(count: int) -> None:
 class _Loop(EventHandler):  # type: ignore[misc]
     """Carries calls to the loop's thread, and replies back."""
 
-    def __init__(self, make_connections: Callable[[Any], Connections]) -> None:
+    def __init__(self, make_connections: Callable[[Any], Connections | Gateways]) -> None:
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._shell = Task(self._thread)
         self._port = self._shell.port(self)
@@ -90,13 +99,13 @@ class _Loop(EventHandler):  # type: ignore[misc]
         self._crash: RdmacheckError | None = None
         self._thread.start()
 
-    def call(self, scripts: dict[str, Any], seconds: float) -> Iterator[Reply]:
+    def call(self, hosts: list[str], make_call: Callable[[str, Callable[[Reply], None]], Call]) -> Iterator[Reply]:
         # A queue of its own, which late replies to an interrupted call cannot reach.
         replies = self._replies = queue.SimpleQueue()
         if self._crash:
             raise self._crash
-        self._port.msg_send([Call(host, script, seconds, replies.put) for host, script in scripts.items()])
-        for _ in scripts:
+        self._port.msg_send([make_call(host, replies.put) for host in hosts])
+        for _ in hosts:
             reply = replies.get()
             if isinstance(reply, RdmacheckError):
                 raise reply

@@ -26,7 +26,7 @@ _SPAN = re.compile(r"(\d+)\s*-\s*(\d+)")
 _ADDED_GROUP = re.compile(r"(?:^|,)(@[^,!&^\[]+)(?=$|[,!&^])")
 #: What MPI's host files add to a name: `gpu01 slots=8`, `gpu01:8`.
 _SLOTS = re.compile(r"[\w-]+=\S*|(?<=[^:]):\d+$")
-_LIBRARY_ERRORS = (NodeSetException, RangeSetException, GroupResolverError, GroupSourceError, ConfigError, ValueError)
+LIBRARY_ERRORS = (NodeSetException, RangeSetException, GroupResolverError, GroupSourceError, ConfigError, ValueError)
 
 
 def select(node_sets: Iterable[str], host_files: Iterable[Path] = (), excluded: Iterable[str] = ()) -> tuple[str, ...]:
@@ -92,30 +92,36 @@ def _expand(node_set: str) -> list[str]:
         return [node_set]
     try:
         # ClusterShell builds a range in memory before it can say how large it is.
-        _require_few(sum(map(_most_names, _TERM.findall(node_set))))
+        _require_few(most_names(node_set))
         nodes = NodeSet(node_set, resolver=resolver())
         _require_few(len(nodes))
-    except _LIBRARY_ERRORS as error:
-        raise InputError(f"'{node_set:.60}' is not a node set: {_in_words(error):.200}") from None
+    except LIBRARY_ERRORS as error:
+        raise InputError(f"'{node_set:.60}' is not a node set: {in_words(error):.200}") from None
     names = list(nodes)
-    for name in names:
-        if not _NAME.fullmatch(name):
-            raise InputError(f"'{name:.60}' is not a host's name")
+    require_names(names)
     return names
 
 
-def _in_words(error: Exception) -> str:
+def require_names(names: Iterable[str]) -> None:
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"'{name:.60}' is not a host's name")
+
+
+def in_words(error: Exception) -> str:
     if isinstance(error, GroupResolverSourceError):
         return f"ClusterShell has no source of groups called '{error}'"
     return str(error)
 
 
-def _most_names(term: str) -> int:
+def most_names(node_set: str) -> int:
+    """An upper bound, groups apart, that is quick to work out however large the set."""
+
     def size(ranges: str) -> int:
         spans = sum(max(0, int(last) - int(first)) for first, last in _SPAN.findall(ranges))
         return spans + ranges.count(",") + 1
 
-    return math.prod(map(size, _BRACKETS.findall(term)))
+    return sum(math.prod(map(size, _BRACKETS.findall(term))) for term in _TERM.findall(node_set))
 
 
 def _require_few(names: int) -> None:

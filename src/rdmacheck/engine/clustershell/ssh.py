@@ -13,19 +13,20 @@ from ClusterShell.Worker.Exec import ExecClient, ExecWorker
 from rdmacheck.engine.fleet import NodeError, UnreachableError
 
 #: They outrank the user's configuration. All else is the user's.
-_OPTIONS = (
-    "BatchMode=yes",
-    "StrictHostKeyChecking=yes",
-    "RequestTTY=no",
-    "RemoteCommand=none",
-    "ForwardAgent=no",
-    "ForwardX11=no",
-    "ClearAllForwardings=yes",
-    "LogLevel=ERROR",
+OPTIONS = (
+    "-oBatchMode=yes",
+    "-oStrictHostKeyChecking=yes",
+    "-oRequestTTY=no",
+    "-oRemoteCommand=none",
+    "-oForwardAgent=no",
+    "-oForwardX11=no",
+    "-oClearAllForwardings=yes",
+    "-oLogLevel=ERROR",
 )
 _EXIT_SECONDS = 1
 _SSH_FAILED = 255
 _NOT_FOUND = 127
+_NAME_PYTHON = "name its Python with -e ansible_python_interpreter=PATH"
 #: By what ssh prints. The first that matches applies.
 _KEY_PROBLEMS = {
     "REVOKED HOST KEY": "its host key has been revoked",
@@ -38,13 +39,13 @@ logging.getLogger("ClusterShell").addHandler(logging.NullHandler())
 
 
 def ssh_command(host: str, remote_command: str, config: Path | None) -> list[str]:
-    command = ["ssh", *(f"-o{option}" for option in _OPTIONS)]
+    command = ["ssh", *OPTIONS]
     if config:
         command += ["-F", str(config)]
     return [*command, "--", host, remote_command]
 
 
-def failure(status: int, complaints: Sequence[str]) -> NodeError:
+def failure(status: int, complaints: Sequence[str], hint: str = _NAME_PYTHON) -> NodeError:
     """Why ssh ended before the node had answered."""
     for sign, problem in _KEY_PROBLEMS.items():
         if any(sign in line for line in complaints):
@@ -53,7 +54,7 @@ def failure(status: int, complaints: Sequence[str]) -> NodeError:
     if status == _SSH_FAILED:
         return UnreachableError(said)
     if status == _NOT_FOUND and "python" in said:
-        return NodeError(f"{said}; name its Python with -e ansible_python_interpreter=PATH")
+        return NodeError(f"{said}; {hint}")
     return NodeError(said)
 
 
