@@ -145,7 +145,7 @@ def test_a_host_outside_the_tree_is_reached_directly_and_a_dead_one_within_it_is
 def test_a_gateway_checks_host_keys_whatever_its_configuration_says(site):
     site.route(ONLY_NODE1)
     lax = "Host node3\nHostKeyAlias stranger\nStrictHostKeyChecking no\nHost *\n"
-    site.lab.run("node1", "mkdir -p /tmp/relay/lax && cat - /etc/ssh/ssh_config > /tmp/relay/lax/config", input=lax)
+    site.lab.run("node1", "mkdir -p /tmp/relay/lax && cat - ~/.ssh/config > /tmp/relay/lax/config", input=lax)
     site.install("node1", "/tmp/relay/lax/ssh", 'exec /usr/bin/ssh -F /tmp/relay/lax/config "$@"')
     site.use_relay(f'PATH=/tmp/relay/lax:$PATH exec {RELAY_PYTHON} "$@"')
     with site.fleet() as fleet:
