@@ -14,13 +14,21 @@ author: The rdmacheck maintainers (!UNKNOWN)
 import json
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.callback import CallbackBase
+
+_POLL_SECONDS = 0.01
 
 
 class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "stdout"
     CALLBACK_NAME = "rdmacheck.fabric.events"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Ansible would look at every worker a thousand times a second. No environment variable sets this.
+        constants.DEFAULT_INTERNAL_POLL_INTERVAL = max(constants.DEFAULT_INTERNAL_POLL_INTERVAL, _POLL_SECONDS)
 
     def _emit(self, kind: str, **fields: Any) -> None:
         self._display.display(json.dumps({"event": kind, **fields}))

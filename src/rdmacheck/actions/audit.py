@@ -8,7 +8,6 @@ from typing import Any
 
 from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task
 from rdmacheck.actions.outcome import failure, judged
-from rdmacheck.actions.sweep import judge_sweep
 from rdmacheck.audit import audit, load_policy, load_snapshot, save_snapshot
 from rdmacheck.audit.rollover import replacing
 from rdmacheck.audit.sources.hosts import CRITERIA_VARIABLE, READ_HOST, Collection, Criteria, add_inventory
@@ -92,6 +91,9 @@ def judge_play(task_vars: Mapping[str, Any], options: dict[str, Any], folders: S
         if bool(options["registered"]) == bool(options.get("sweep")):
             raise InputError("give one of the options registered and sweep")
         if options.get("sweep"):
+            # Imported here, since each worker that Ansible forks for a host pays for all that is loaded.
+            from rdmacheck.actions.sweep import judge_sweep
+
             return judge_sweep(options, folders)
         snapshot = gather(task_vars, options["registered"])
         if not options["judge"]:
