@@ -11,7 +11,7 @@ import pytest
 from rdmacheck.audit.sources.hosts import READ_HOST
 from rdmacheck.engine import Target
 from rdmacheck.engine.clustershell import channel, gateways
-from rdmacheck.engine.fleet import NodeFunction, UnreachableError
+from rdmacheck.engine.fleet import NodeError, NodeFunction, UnreachableError
 from rdmacheck.engine.reach import open_fleet
 from tests.lab.gateways import RELAY_PYTHON, through_gateways
 from tests.lab.processes import mentioning
@@ -250,6 +250,15 @@ def test_a_call_that_a_host_must_not_run_twice_is_not_repeated_when_a_relay_is_k
         error = calling.result(120)["node3"]
     assert "its gateway node1" in str(error)
     assert (isinstance(error, UnreachableError), site.logins()) == (False, {"node1"})
+
+
+def test_a_host_whose_python_is_killed_is_not_called_down_by_either_way(site):
+    site.route(["HERE: node1", "node1: node3"])
+    site.gate()
+    for host in HOSTS:
+        site.install(host, "/tmp/gate/python", "kill -KILL $$")
+    with site.fleet() as fleet:
+        assert {host: type(error) for host, error in errors(fleet).items()} == dict.fromkeys(HOSTS, NodeError)
 
 
 def test_a_silent_host_has_its_seconds_and_an_abandoned_call_does_not_hold_up_the_next(site):

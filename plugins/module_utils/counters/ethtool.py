@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import _socket  # `socket` takes longer to import than all of an audit's reads.
 import array
 import errno
 import fcntl
 import os
-import socket
 import struct
 
 from ..support.light_typing import Any, Callable
@@ -34,16 +34,19 @@ ERROR_NAMES = (
 )
 
 
-def _request(connection: socket.socket, netdev: str, header: bytes, room: int) -> bytes:
-    buffer = array.array("B", header + bytes(room))
+def _request(connection: _socket.socket, netdev: str, header: bytes, room: int) -> memoryview:
+    # Never copied, since touching this much memory takes longer than the request.
+    buffer = array.array("B", b"\0") * (len(header) + room)
+    buffer[: len(header)] = array.array("B", header)
     request = struct.pack("16sP", os.fsencode(netdev), buffer.buffer_info()[0])
-    fcntl.ioctl(connection, _SIOCETHTOOL, request.ljust(_IFREQ_BYTES, b"\0"))
-    return buffer.tobytes()
+    fcntl.ioctl(connection.fileno(), _SIOCETHTOOL, request.ljust(_IFREQ_BYTES, b"\0"))
+    return memoryview(buffer)
 
 
 def read_statistics(netdev: str) -> dict[str, int]:
     """Every statistic of the interface's driver. Raises OSError."""
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as connection:
+    connection = _socket.socket(_socket.AF_INET, _socket.SOCK_DGRAM)
+    try:
         info = _request(connection, netdev, struct.pack("=IIQ", _GET_SET_INFO, 0, 1 << _STATISTICS_SET), 4)
         supported, count = struct.unpack_from("=QI", info, 8)
         if not supported or not count:
@@ -51,6 +54,8 @@ def read_statistics(netdev: str) -> dict[str, int]:
         room = count + _SPARE_ENTRIES
         names = _request(connection, netdev, struct.pack("=III", _GET_STRINGS, _STATISTICS_SET, 0), room * _NAME_BYTES)
         values = _request(connection, netdev, struct.pack("=II", _GET_STATS, 0), room * 8)
+    finally:
+        connection.close()
     if struct.unpack_from("=I", names, 8)[0] != count or struct.unpack_from("=I", values, 4)[0] != count:
         raise OSError(errno.EAGAIN, "the interface's set of statistics changed while it was read")
     labels = struct.unpack_from(f"{_NAME_BYTES}s" * count, names, 12)

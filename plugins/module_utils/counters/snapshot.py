@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import time
 
 from ..support.isolated import run_isolated
-from ..support.light_typing import Any, Iterator
+from ..support.light_typing import Any, Callable, Iterator
 from . import sysfs
 from .interfaces import add_interfaces
 from .pcie import read_pcie
@@ -130,7 +129,11 @@ def collect(arguments: dict[str, Any]) -> dict[str, Any]:
         from . import ethtool  # noqa: F401
     pause = bool(arguments.get("pause_counters"))
     host = _host_facts(root)
-    jobs = {name: functools.partial(_read_in_stages, name, root, seconds, pause) for name in chosen}
+
+    def reader(name: str) -> Callable[[], Iterator[dict[str, Any]]]:
+        return lambda: _read_in_stages(name, root, seconds, pause)
+
+    jobs = {name: reader(name) for name in chosen}
     host["devices"] = {
         name: {**(device or {}), "error": error} for name, (device, error) in run_isolated(jobs, seconds).items()
     }

@@ -28,12 +28,13 @@ _RELATIVE_IMPORT = re.compile(r"^\s*from (\.[\w.]*) import (\([^)]*\)|.*)", re.M
 _IMPORTED_NAME = re.compile(r"(?:^|[(,])\s*(\w+)")
 #: Every Python from 3.4 reads plain values in it.
 _MARSHAL_VERSION = 4
-_ANSWER_MARK = "rdmacheck-answer:"
+ANSWER_MARK = "rdmacheck-answer:"
 
 # Bytecode is stable within a minor version once it is released. Compiling is a quarter of a node's work.
-_IS_SAME_PYTHON = (
-    f"sys.implementation.cache_tag == {sys.implementation.cache_tag!r}"
-    f" and sys.version_info[3] == 'final' == {sys.version_info[3]!r}"
+#: An expression for any Python, which says whether it can run this one's bytecode.
+IS_SAME_PYTHON = (
+    f"sys.version_info[3] == 'final' == {sys.version_info[3]!r}"
+    f" and sys.version_info >= (3, 8) and sys.implementation.cache_tag == {sys.implementation.cache_tag!r}"
 )
 
 # Valid in any Python, so that an old one can say that it is old.
@@ -120,32 +121,33 @@ def prepare(*functions: NodeFunction) -> None:
 def _packed(module: str) -> tuple[str, str]:
     """Source and bytecode."""
     sources = _sources(module)
-    compiled = {name: compile(text, f"{name}.py", "exec", optimize=0) for name, text in sources.items()}
+    compiled = {name: compile(text, f"{name}.py", "exec", optimize=2) for name, text in sources.items()}
     return _pack(sources), _pack(compiled)
 
 
-def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = False) -> str:
+def build_script(entry: str, arguments: Mapping[str, Any], *, bytecode: bool = False, source: bool = True) -> str:
     """`entry` is `module:function`; the function takes the arguments as one dict and returns JSON values.
 
     `bytecode` doubles the script's size, and spares a node that has this version of Python the compiling.
+    Only a node that is known to have it can do without the `source`.
     """
     module, function = entry.split(":")
     sources, compiled = _packed(module)
     return _SCRIPT.format(
-        sources=sources,
+        sources=sources if source else "",
         compiled=compiled if bytecode else "",
-        is_same_python=_IS_SAME_PYTHON if bytecode else "False",
+        is_same_python=IS_SAME_PYTHON if bytecode else "False",
         package=_PACKAGE,
         module=module,
         function=function,
         arguments=_pack(json.loads(json.dumps(arguments))),
-        mark=_ANSWER_MARK,
+        mark=ANSWER_MARK,
     )
 
 
 def read_answer(stdout: str, stderr: str) -> Any:
     """The function's return value, from output that may also hold a login banner."""
-    _, mark, line = stdout.rpartition("\n" + _ANSWER_MARK)
+    _, mark, line = stdout.rpartition("\n" + ANSWER_MARK)
     try:
         answer = json.JSONDecoder().raw_decode(line if mark else "")[0]
     except ValueError:

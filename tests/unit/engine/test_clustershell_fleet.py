@@ -9,6 +9,7 @@ import pytest
 
 from rdmacheck.audit.sources.hosts import READ_HOST
 from rdmacheck.engine import Target
+from rdmacheck.engine.bundle import build_script
 from rdmacheck.engine.fleet import UnreachableError
 from rdmacheck.engine.reach import open_fleet
 from tests.lab.processes import mentioning
@@ -96,6 +97,22 @@ def test_a_host_that_cannot_run_the_code_says_why_and_is_not_called_down(program
         error = ask(fleet, tmp_path)["a"]
     assert complaint in str(error)
     assert not isinstance(error, UnreachableError)
+
+
+@pytest.mark.parametrize("keep_open", [False, True])
+def test_a_host_is_sent_bytecode_or_source_as_its_python_needs_and_not_both(programs, tmp_path, keep_open):
+    def bytes_sent(cache_tag):
+        code = f"import sys; sys.implementation.cache_tag = '{cache_tag}'; exec(eval(input()))"
+        python = programs / "python"
+        python.write_text(f'#!/bin/sh\ntee "$0.input" | {sys.executable} -c "{code}"\n')
+        python.chmod(0o755)
+        target = Target(nodes=("a",), extra_vars=(f"ansible_python_interpreter={python}",))
+        with open_fleet(target, keep_open=keep_open) as fleet:
+            assert ask(fleet, tmp_path) == {"a": None}
+        return (programs / "python.input").stat().st_size
+
+    both = len(build_script(READ_HOST.entry, {}, bytecode=True))
+    assert bytes_sent("another") < bytes_sent(sys.implementation.cache_tag) < both
 
 
 @pytest.mark.parametrize("command", ["audit", "counters", "validate --dry-run"])

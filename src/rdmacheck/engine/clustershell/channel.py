@@ -17,7 +17,7 @@ from ClusterShell.Propagation import PropagationChannel
 from ClusterShell.Topology import TopologyError
 from ClusterShell.Worker.Worker import FANOUT_UNLIMITED
 
-from rdmacheck.engine.clustershell.connections import Call, Transcript, first_input
+from rdmacheck.engine.clustershell.connections import Call, Transcript, whole_input
 from rdmacheck.engine.clustershell.ssh import OPTIONS, SshWorker, failure
 from rdmacheck.engine.fleet import NodeError, Reply, UnreachableError
 from rdmacheck.evidence.silence import cause_of_silence
@@ -159,7 +159,7 @@ class Channel(PropagationChannel):  # type: ignore[misc]
         while waiting and len(self._errands) < self._owner.fanout:
             call = waiting.popleft()
             self._errands[call.host] = _Errand(call)
-            alike.setdefault(call.script(), []).append(call)
+            alike.setdefault(call.script(bytecode=True), []).append(call)
         for script, calls in alike.items():
             self._send(script, calls)
         if waiting and not self.takes_calls:
@@ -169,7 +169,7 @@ class Channel(PropagationChannel):  # type: ignore[misc]
         """The relay gives input to the hosts of its latest command, so nothing may come between these three."""
         hosts = NodeSet.fromlist(call.host for call in calls)
         self.shell(hosts, self._owner.remote_command, self, calls[0].seconds, True, relay_command(), True)
-        self.write(hosts, first_input(script), self)
+        self.write(hosts, whole_input(script), self)
         self.set_write_eof(hosts, self)
         self._commands += 1
 
@@ -196,7 +196,7 @@ class Channel(PropagationChannel):  # type: ignore[misc]
     def _give_up_overdue(self) -> None:
         def is_overdue(errand: _Errand) -> bool:
             # A further gateway cannot be asked whether it is alive. Only a login beyond it shows that.
-            is_unseen = not errand.transcript.output and errand.call.host not in self._gateway.neighbours
+            is_unseen = not errand.transcript.is_logged_in and errand.call.host not in self._gateway.neighbours
             return errand.age > SILENT_SECONDS + (0 if is_unseen else errand.call.seconds)
 
         self._bypass([host for host, errand in self._errands.items() if is_overdue(errand)])

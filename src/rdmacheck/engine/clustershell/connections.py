@@ -1,7 +1,7 @@
 """Connections to nodes, in ClusterShell's event loop. All of this runs in the loop's thread.
 
-On the node, one Python reads scripts from standard input, a line each, and runs each in a child. It ends when its
-input does, so it cannot outlive the controller.
+On the node, one Python says whether it can run our bytecode, and reads scripts from standard input, a line each. It
+runs each in a child, or the only one itself. It ends when its input does, so it cannot outlive the controller.
 """
 
 from collections.abc import Callable
@@ -10,17 +10,23 @@ from typing import Any
 
 from ClusterShell.Event import EventHandler
 
-from rdmacheck.engine.bundle import PYTHON_FLAGS, read_answer
+from rdmacheck.engine.bundle import ANSWER_MARK, IS_SAME_PYTHON, PYTHON_FLAGS, read_answer
 from rdmacheck.engine.clustershell.ssh import SshWorker, failure
 from rdmacheck.engine.fleet import NodeError, Reply, UnreachableError
 
-#: What follows the node's Python. It has no character that any login shell reads within quotes.
-PYTHON_ARGUMENTS = f"{PYTHON_FLAGS} -c 'exec(eval(input()))'"
+#: What follows the node's Python. It has no character that any login shell reads within quotes. The shell stays to
+#: report a Python that is killed, since ssh would give the status that means it could not connect.
+PYTHON_ARGUMENTS = f"{PYTHON_FLAGS} -c 'exec(eval(input()))' && exit"
 
 _DONE = "rdmacheck-done"
-_SERVER = f"""\
+_WANTS_BYTECODE, _WANTS_SOURCE = "rdmacheck-wants-bytecode", "rdmacheck-wants-source"
+_GREETING = f"""\
 import os, sys
-os.write(1, b"\\n")
+os.write(1, b"\\n{_WANTS_BYTECODE}\\n" if {IS_SAME_PYTHON} else b"\\n{_WANTS_SOURCE}\\n")
+"""
+_ONCE = _GREETING + "exec(eval(input()), dict())"
+_SERVER = f"""\
+{_GREETING}
 for line in sys.stdin:
     if not os.fork():
         exec(eval(line), dict())
@@ -32,8 +38,8 @@ for line in sys.stdin:
 @dataclass(frozen=True)
 class Call:
     host: str
-    #: Called when the host's turn comes, so that the scripts of a large fleet are never all in memory.
-    script: Callable[[], str]
+    #: Takes the keywords of `build_script`. Called at the host's turn, so that not all scripts are in memory at once.
+    script: Callable[..., str]
     seconds: float
     deliver: Callable[[Reply], None]
     #: Whether a host that may have run it already can be sent it again.
@@ -47,25 +53,35 @@ def _input(script: str) -> bytes:
     return f"{script!a}\n".encode()
 
 
-def first_input(script: str) -> bytes:
-    """For a Python that has just started."""
-    return _input(_SERVER) + _input(script)
+def whole_input(script: str) -> bytes:
+    """For a Python that is to run this script and no other."""
+    return _input(_ONCE) + _input(script)
 
 
 @dataclass
 class Transcript:
     """What a host and its ssh have said during one call."""
 
+    #: Whether the node's Python ends with this script.
+    is_last: bool = True
+    is_logged_in: bool = False
+    #: Once the node's Python has said so.
+    wants_bytecode: bool | None = None
     output: list[str] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)
 
     def add(self, line: bytes, *, is_complaint: bool) -> bool:
         """Whether the script has ended."""
         text = line.decode(errors="replace")
-        if text == _DONE and not is_complaint:
-            return True
-        (self.complaints if is_complaint else self.output).append(text)
-        return False
+        if is_complaint:
+            self.complaints.append(text)
+            return False
+        self.is_logged_in = True
+        if text in (_WANTS_BYTECODE, _WANTS_SOURCE):
+            self.wants_bytecode = text == _WANTS_BYTECODE
+        elif text != _DONE:
+            self.output.append(text)
+        return text.startswith(ANSWER_MARK) if self.is_last else text == _DONE
 
     def reply(self, host: str) -> Reply:
         try:
@@ -142,13 +158,19 @@ class _Connection(EventHandler):  # type: ignore[misc]
         self.call: Call | None = call
         self.has_started = False
         self.worker = SshWorker("node", self, command=command, stderr=True)
-        self._transcript = Transcript()
+        self._transcript = Transcript(is_last=not self._pool.keep_open)
         self._deadline: Any = None
+        self._wants_bytecode: bool | None = None
 
-    def send(self, call: Call, as_input: Callable[[str], bytes] = _input) -> None:
+    def send(self, call: Call) -> None:
         self.call = call
         self._deadline = self._pool.task.timer(call.seconds, self)
-        self.worker.write(as_input(call.script()))
+        self._write_script()
+
+    def _write_script(self) -> None:
+        if self.call and self._wants_bytecode is not None:
+            script = self.call.script(bytecode=self._wants_bytecode, source=not self._wants_bytecode)
+            self.worker.write(_input(script))
 
     def hang_up(self) -> None:
         self._end_call()
@@ -157,7 +179,7 @@ class _Connection(EventHandler):  # type: ignore[misc]
 
     def _end_call(self) -> Call | None:
         call, self.call = self.call, None
-        self._transcript = Transcript()
+        self._transcript = Transcript(is_last=not self._pool.keep_open)
         if self._deadline:
             self._deadline.invalidate()
         return call
@@ -169,7 +191,8 @@ class _Connection(EventHandler):  # type: ignore[misc]
     def ev_pickup(self, worker: Any, node: str) -> None:
         self.has_started = True
         if self.call:
-            self.send(self.call, first_input)
+            self.worker.write(_input(_SERVER if self._pool.keep_open else _ONCE))
+            self.send(self.call)
 
     def ev_read(self, worker: Any, node: str, sname: str, msg: bytes) -> None:
         is_complaint = sname == worker.SNAME_STDERR
@@ -177,6 +200,9 @@ class _Connection(EventHandler):  # type: ignore[misc]
         if self._transcript.add(msg, is_complaint=is_complaint) and self.call:
             self._reply(self._transcript.reply(self.host))
             self._pool.answered(self)
+        elif self._wants_bytecode is None:
+            self._wants_bytecode = self._transcript.wants_bytecode
+            self._write_script()
 
     def ev_timer(self, timer: Any) -> None:
         if self.call:

@@ -60,7 +60,7 @@ class ClusterShellFleet(Fleet):
 
     def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
         def call(host: str, deliver: Callable[[Reply], None]) -> Call:
-            script = functools.partial(build_script, function.entry, requests[host], bytecode=True)
+            script = functools.partial(build_script, function.entry, requests[host])
             return Call(host, script, seconds or CALL_SECONDS, deliver, function.is_repeatable(requests[host]))
 
         for reply in self._loop.call(list(requests), call):
