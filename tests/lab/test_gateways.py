@@ -252,6 +252,18 @@ def test_a_call_that_a_host_must_not_run_twice_is_not_repeated_when_a_relay_is_k
     assert (isinstance(error, UnreachableError), site.logins()) == (False, {"node1"})
 
 
+def test_a_second_level_that_hangs_is_waited_for_once_and_not_for_each_host(site, monkeypatch):
+    site.route(TWO_LEVELS)
+    site.install("node1", "/tmp/relay/stuck/ssh", 'touch "$0.used"; exec sleep 600')
+    site.use_relay(f'PATH=/tmp/relay/stuck:$PATH exec {RELAY_PYTHON} "$@"')
+    with site.fleet(forks=1) as fleet, ThreadPoolExecutor() as pool:
+        reading = pool.submit(errors, fleet)
+        wait_until(lambda: "used" in site.lab.run("node1", "ls /tmp/relay/stuck").stdout, "a login to node2")
+        monkeypatch.setattr(channel, "SILENT_SECONDS", 2)
+        assert reading.result(120) == errors(fleet) == {}
+    assert (site.folder / "logins").read_text().split().count("node1") == 1
+
+
 def test_a_host_whose_python_is_killed_is_not_called_down_by_either_way(site):
     site.route(["HERE: node1", "node1: node3"])
     site.gate()

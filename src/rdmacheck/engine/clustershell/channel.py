@@ -5,8 +5,8 @@ that writes the same input to all hosts, waits for ever for a gateway that hangs
 """
 
 import os
-import shlex
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Container
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Protocol
@@ -18,47 +18,35 @@ from ClusterShell.Topology import TopologyError
 from ClusterShell.Worker.Worker import FANOUT_UNLIMITED
 
 from rdmacheck.engine.clustershell.connections import Call, Transcript, whole_input
-from rdmacheck.engine.clustershell.ssh import OPTIONS, SshWorker, failure
+from rdmacheck.engine.clustershell.relay import PYTHON_VARIABLE, RELAY_SETTINGS, relay_command
+from rdmacheck.engine.clustershell.ssh import SshWorker, failure
 from rdmacheck.engine.fleet import NodeError, Reply, UnreachableError
 from rdmacheck.evidence.silence import cause_of_silence
 from rdmacheck.results import Cause
 
 SILENT_SECONDS = 20
+#: A gateway that has stood still for this long may have used up a host's time itself.
+_STALL_SECONDS = 5
 #: Places that come free within this time are filled together, so that hosts with equal requests share one copy.
 _REFILL_SECONDS = 0.02
 #: The relay keeps two files open for each command that it has ever run, and may be allowed only 1,024.
 _MOST_COMMANDS = 200
-#: In place of those of our own task, which the channel would send.
-_RELAY_SETTINGS = {
-    "ssh_options": shlex.join(OPTIONS),
-    "tree_default:distant_workername": "ssh",
-    # It is for the gateway's ssh configuration to say.
-    "connect_timeout": 0,
-    # No two answers are alike, so there is nothing to gain by holding them back.
-    "grooming_delay": 0,
-    # It starts at once all that it is sent, so that each host's deadline is known here.
-    "fanout": 1 << 20,
-}
-_PYTHON = "CLUSTERSHELL_GW_PYTHON_EXECUTABLE"
-_LOG_FOLDER = "CLUSTERSHELL_GW_LOG_DIR"
-_PASSED_ON = ("PYTHONPATH", _PYTHON, _LOG_FOLDER, "CLUSTERSHELL_GW_LOG_LEVEL", "CLUSTERSHELL_GW_B64_LINE_LENGTH")
-
-
-def relay_command() -> str:
-    """With the variables that clush passes on. Unless one asks for a log, the relay writes none."""
-    settings = {_PYTHON: "python3", _LOG_FOLDER: os.devnull}
-    settings |= {name: os.environ[name] for name in _PASSED_ON if os.environ.get(name)}
-    assignments = [f"{name}={value}" for name, value in settings.items()]
-    return shlex.join(["env", *assignments, settings[_PYTHON], "-B", "-m", "ClusterShell.Gateway"])
 
 
 @dataclass
 class Gateway:
     name: str
-    #: The hosts that it logs in to itself. Its others are behind further gateways.
-    neighbours: Any
+    #: For each host that it does not log in to itself, the further gateways that lead there.
+    branches: dict[str, str]
     waiting: deque[Call] = field(default_factory=deque)
     has_reached_a_host: bool = False
+
+    def take_waiting(self, branches: Container[str]) -> list[Call]:
+        calls, self.waiting = self.waiting, deque()
+        taken: list[Call] = []
+        for call in calls:
+            (taken if self.branches.get(call.host, "") in branches else self.waiting).append(call)
+        return taken
 
 
 @dataclass(frozen=True)
@@ -86,8 +74,12 @@ class Owner(Protocol):
 @dataclass
 class _Errand:
     call: Call
+    #: Empty for a host that the gateway logs in to itself.
+    branch: str
     transcript: Transcript = field(default_factory=Transcript)
     age: int = 0
+    #: Those of its seconds in which the gateway itself did not answer.
+    stalled: int = 0
 
 
 class _RelayWorker(SshWorker):
@@ -103,13 +95,16 @@ class Channel(PropagationChannel):  # type: ignore[misc]
     """
 
     def __init__(self, owner: Owner, gateway: Gateway, command: list[str]) -> None:
-        super().__init__(SimpleNamespace(topology=owner.tree, _info=_RELAY_SETTINGS), gateway.name)
+        # Of its task it takes only these two, to send on.
+        super().__init__(SimpleNamespace(topology=owner.tree, _info=RELAY_SETTINGS), gateway.name)
         self._owner, self._gateway = owner, gateway
         self._errands: dict[str, _Errand] = {}
         #: Hosts that seem down. A dying gateway says that of healthy ones, so it must outlive the claim.
         self._doubts: list[tuple[Call, NodeError]] = []
         self._complaints: list[str] = []
-        self._commands = self._silent_seconds = 0
+        self._commands = self._ticks = self._silent_seconds = 0
+        #: The tick, by branch.
+        self._last_login: Counter[str] = Counter()
         self._is_settling = self.is_closed = False
         self._refill: Any = None
         self._tick = self._owner.task.timer(1, self)
@@ -158,7 +153,7 @@ class Channel(PropagationChannel):  # type: ignore[misc]
         alike: dict[str, list[Call]] = {}
         while waiting and len(self._errands) < self._owner.fanout:
             call = waiting.popleft()
-            self._errands[call.host] = _Errand(call)
+            self._errands[call.host] = _Errand(call, self._gateway.branches.get(call.host, ""))
             alike.setdefault(call.script(bytecode=True), []).append(call)
         for script, calls in alike.items():
             self._send(script, calls)
@@ -174,9 +169,11 @@ class Channel(PropagationChannel):  # type: ignore[misc]
         self._commands += 1
 
     def _check_on_gateway(self) -> None:
+        self._ticks += 1
         self._silent_seconds += 1
         for errand in self._errands.values():
             errand.age += 1
+            errand.stalled += self._silent_seconds > 1
         if self._silent_seconds > SILENT_SECONDS:
             self._fail(f"no answer within {SILENT_SECONDS} s")
         elif self._reaches_nobody():
@@ -194,24 +191,29 @@ class Channel(PropagationChannel):  # type: ignore[misc]
         return all(errand.age > SILENT_SECONDS for errand in self._errands.values())
 
     def _give_up_overdue(self) -> None:
-        def is_overdue(errand: _Errand) -> bool:
-            # A further gateway cannot be asked whether it is alive. Only a login beyond it shows that.
-            is_unseen = not errand.transcript.is_logged_in and errand.call.host not in self._gateway.neighbours
-            return errand.age > SILENT_SECONDS + (0 if is_unseen else errand.call.seconds)
+        """A further gateway cannot be asked whether it is alive. Only a login beyond it shows that."""
+        unseen = {
+            host: each for host, each in self._errands.items() if each.branch and not each.transcript.is_logged_in
+        }
+        late = {host: each for host, each in unseen.items() if each.age > SILENT_SECONDS}
+        dead = {each.branch for each in late.values() if self._ticks - self._last_login[each.branch] > SILENT_SECONDS}
+        overdue = [host for host, each in self._errands.items() if each.age > SILENT_SECONDS + each.call.seconds]
+        cut_off = [host for host, each in unseen.items() if each.branch in dead]
+        self._bypass([*late, *overdue, *cut_off], self._gateway.take_waiting(dead) if dead else [])
 
-        self._bypass([host for host, errand in self._errands.items() if is_overdue(errand)])
-
-    def _bypass(self, hosts: list[str]) -> None:
-        if calls := [self._errands.pop(host).call for host in hosts if host in self._errands]:
+    def _bypass(self, hosts: list[str], unsent: list[Call]) -> None:
+        sent = [self._errands.pop(host).call for host in hosts if host in self._errands]
+        if sent or unsent:
             self.wake()
-            self._owner.bypass(Loss(f"its gateway {self.gateway}, or one beyond that, lost it", calls, [], 0))
+            self._owner.bypass(Loss(f"its gateway {self.gateway}, or one beyond that, lost it", sent, unsent, 0))
 
     def _fail(self, problem: str) -> None:
         calls = [errand.call for errand in self._errands.values()]
         never_logged_in = not self._gateway.has_reached_a_host and not self._errands
         doubted = [call for call, _ in self._doubts]
         sent, unsent = ([], doubted) if never_logged_in else (calls + doubted, [])
-        seconds_lost = max([self._silent_seconds, *(errand.age for errand in self._errands.values())])
+        # A gateway that has never reached a host has wasted all the time that it was given.
+        seconds_lost = self._silent_seconds if self._gateway.has_reached_a_host else self._ticks
         self.hang_up()
         self._owner.lose(
             self._gateway, Loss(f"its gateway {self.gateway} failed: {problem}", sent, unsent, seconds_lost)
@@ -245,29 +247,36 @@ class Channel(PropagationChannel):  # type: ignore[misc]
     def ev_close(self, worker: Any, timedout: bool) -> None:
         if not self.is_closed:
             said = [line for line in self._complaints if line.strip()]
-            self._fail(str(failure(self._rc, said, hint=f"name its Python in {_PYTHON}")) if said else "it hung up")
+            self._fail(
+                str(failure(self._rc, said, hint=f"name its Python in {PYTHON_VARIABLE}")) if said else "it hung up"
+            )
 
     # The rest is what the channel calls on a TreeWorker.
 
     def _on_remote_node_msgline(self, node: str, line: bytes, stream: str, gateway: str) -> None:
         if errand := self._errands.get(node):
             is_complaint = stream == "stderr"
-            self._gateway.has_reached_a_host |= not is_complaint
+            if not is_complaint:
+                self._gateway.has_reached_a_host = True
+                self._last_login[errand.branch] = self._ticks
             if errand.transcript.add(line, is_complaint=is_complaint):
                 self._finish(node).call.deliver(errand.transcript.reply(node))
 
     def _on_remote_node_close(self, node: str, status: int, gateway: str) -> None:
         if status == os.EX_PROTOCOL:  # A further gateway has died.
-            self._bypass([node])
+            self._bypass([node], [])
         elif errand := self._errands.get(node):
             self._report(node, errand.transcript.failure(status))
 
     def _on_remote_node_timeout(self, node: str, gateway: str) -> None:
-        if errand := self._errands.get(node):
+        errand = self._errands.get(node)
+        if errand and errand.stalled >= max(_STALL_SECONDS, errand.call.seconds / 2):
+            self._bypass([node], [])
+        elif errand:
             self._report(node, errand.call.no_answer())
 
     def _on_routing_event(self, event: dict[str, Any]) -> None:
-        self._bypass(list(NodeSet(event["targets"])))
+        self._bypass(list(NodeSet(event["targets"])), [])
 
     def _on_written(self, node: str, size: int, stream: str) -> None:
         pass

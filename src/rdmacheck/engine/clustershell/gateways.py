@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from ClusterShell.Event import EventHandler
-from ClusterShell.NodeSet import NodeSet
 from ClusterShell.Propagation import PropagationTreeRouter, RouteResolvingError
 
-from rdmacheck.engine.clustershell.channel import SILENT_SECONDS, Channel, Gateway, Loss, relay_command
+from rdmacheck.engine.clustershell.channel import SILENT_SECONDS, Channel, Gateway, Loss
 from rdmacheck.engine.clustershell.connections import Call, Connections
+from rdmacheck.engine.clustershell.relay import relay_command
 from rdmacheck.engine.clustershell.topology import this_host
 from rdmacheck.engine.fleet import NodeError, Reply, UnreachableError
 
@@ -46,6 +46,8 @@ class Gateways:
         self._gateway_of: dict[str, str] = {}
         #: By gateway.
         self._failures: dict[str, str] = {}
+        #: By host: why it is no longer sent through a gateway that works for others.
+        self._bypassed: dict[str, str] = {}
         #: By host: those that have no gateway left, and no direct way either.
         self._stranded: dict[str, NodeError] = {}
         self._remembers_since = time.monotonic()
@@ -77,6 +79,8 @@ class Gateways:
         for call in calls:
             if call.host in self._stranded:
                 call.deliver(Reply(call.host, error=self._stranded[call.host]))
+            elif call.host in self._bypassed:
+                strays.setdefault(self._bypassed[call.host], []).append(call)
             elif gateway := self._choose_gateway(call.host):
                 gateway.waiting.append(call)
             else:
@@ -98,7 +102,8 @@ class Gateways:
                 self._gateway_of.setdefault(host, self._first_gateway_of(host))
                 return None
         if name not in self._gateways:
-            self._gateways[name] = Gateway(name, self.tree.find_nodegroup(name).children_ns() or NodeSet())
+            routes = [(hosts, str(further)) for hosts, further in PropagationTreeRouter(name, self.tree).table]
+            self._gateways[name] = Gateway(name, {each: further for hosts, further in routes for each in hosts})
         return self._gateways[name]
 
     def _first_gateway_of(self, host: str) -> str:
@@ -125,8 +130,8 @@ class Gateways:
         self._route(calls)
 
     def bypass(self, loss: Loss) -> None:
-        if calls := _to_repeat(loss):
-            self._detours.append(_Detour(self._direct, calls, loss.reason, self._stranded))
+        self._bypassed |= {call.host: loss.reason for call in loss.sent + loss.unsent}
+        self._route(_to_repeat(loss))
 
 
 def _to_repeat(loss: Loss) -> list[Call]:
