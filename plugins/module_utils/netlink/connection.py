@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+# `socket` and `threading` take longer to import than all of an audit's reads.
+import _socket as socket
+import _thread
 import errno
 import os
-import socket
-import threading
 import time
 
-from ..support.detached import run_detached
 from ..support.light_typing import Callable
 from . import codec
 from .codec import NetlinkError
@@ -49,6 +49,8 @@ class NetlinkSocket:
         )
         try:
             if may_block_for_ever:
+                from ..support.detached import run_detached
+
                 run_detached(lambda: self._socket.send(datagram), self._socket.fileno())
             else:
                 _run_in_thread(lambda: self._socket.send(datagram), self._timeout)
@@ -84,17 +86,20 @@ class NetlinkSocket:
 
 def _run_in_thread(function: Callable[[], object], timeout: float) -> None:
     failures: list[OSError] = []
+    running = _thread.allocate_lock()
 
     def run() -> None:
         try:
             function()
         except OSError as error:
             failures.append(error)
+        finally:
+            running.release()
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    thread.join(timeout)
+    running.acquire()
+    _thread.start_new_thread(run, ())
+    has_ended = running.acquire(timeout=timeout)
     if failures:
         raise failures[0]
-    if thread.is_alive():
+    if not has_ended:
         raise socket.timeout

@@ -5,10 +5,10 @@ A thread would not do: one that is stuck in the kernel keeps the whole process, 
 
 from __future__ import annotations
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` adds only enums, which are slow to import.
 import marshal
 import os
 import select
-import signal
 import time
 
 from .light_typing import Any, Callable, Iterator, Mapping

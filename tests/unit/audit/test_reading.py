@@ -232,7 +232,8 @@ def test_the_script_for_nodes_avoids_slow_imports_and_gives_the_same_record(tmp_
         command = [sys.executable, "-X", "importtime", *PYTHON_FLAGS.split(), "-"]
         done = subprocess.run(command, input=script, capture_output=True, text=True, timeout=60)
         assert read_answer(done.stdout, "")["host"]["devices"] == collect(arguments)["host"]["devices"]
-        assert {line.split()[-1] for line in done.stderr.splitlines()}.isdisjoint({"json", "re", "typing"})
+        slow = {"json", "re", "typing", "enum", "collections"}
+        assert {line.split()[-1] for line in done.stderr.splitlines()}.isdisjoint(slow)
 
 
 def test_only_flow_control_statistics_are_kept():
