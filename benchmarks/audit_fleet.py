@@ -35,6 +35,7 @@ DEADLINE_SECONDS = 15
 
 COUNTER_FILES = "/sys/class/infiniband/*/ports/*/*counters/*"
 GREP = f"grep -H . {COUNTER_FILES}"
+READER = f"import glob, json; print(json.dumps({{path: open(path).read() for path in glob.glob({COUNTER_FILES!r})}}))"
 MODULE = f"""#!/usr/bin/python
 import glob
 from ansible.module_utils.basic import AnsibleModule
@@ -64,6 +65,10 @@ def clush(lab: Lab, nodes: Sequence[str], command: str) -> str:
 
 def clush_grep(lab: Lab, nodes: Sequence[str]) -> None:
     assert {line.partition(":")[0] for line in clush(lab, nodes, GREP).splitlines()} == set(nodes)
+
+
+def clush_reader(lab: Lab, nodes: Sequence[str]) -> None:
+    assert clush(lab, nodes, f"python3 -c {shlex.quote(READER)}").count("sent_pkts") == len(nodes)
 
 
 def clush_python(lab: Lab, nodes: Sequence[str]) -> None:
@@ -106,8 +111,10 @@ def audit_inventory(lab: Lab, nodes: Sequence[str]) -> None:
     assert audit("-i", lab.inventory, *limit) == {"pass": set(nodes)}
 
 
+YARDSTICKS = (clush_reader, clush_grep)
 NAMES: dict[Method, str] = {
     clush_grep: "clush, grep of the counter files",
+    clush_reader: "clush, the counter files as JSON from one line of Python",
     clush_python: "clush, a Python that does nothing (the floor of -w)",
     audit_node_set: "audit -w",
     audit_inventory: "audit -i",
@@ -148,9 +155,8 @@ def cold_cost(method: Method, lab: Lab) -> Cost:
 def show(title: str, costs: dict[Method, Cost]) -> None:
     print(title)
     for method, cost in costs.items():
-        print(
-            f"  {cost.seconds:6.2f} s  {cost.seconds / costs[clush_grep].seconds:5.2f} x  {NAMES[method]}", flush=True
-        )
+        to_reader, to_grep = (cost.seconds / costs[yardstick].seconds for yardstick in YARDSTICKS)
+        print(f"  {cost.seconds:6.2f} s  {to_reader:5.2f} x Python  {to_grep:5.2f} x grep  {NAMES[method]}", flush=True)
 
 
 def show_controller_costs(lab: Lab, of_all: dict[Method, Cost], rounds: int) -> None:
@@ -212,8 +218,8 @@ def main() -> int:
         print(f"Provisioning {options.nodes} nodes on {os.cpu_count()} cores", flush=True)
         outcome = run_playbook("provision", Target((str(lab.inventory),)))
         assert not outcome.failed | outcome.unreachable, outcome
-        show("Cold, once:", {method: cold_cost(method, lab) for method in (clush_grep, audit_node_set)})
-        warm = medians([clush_grep, clush_python, audit_node_set, audit_inventory], lab, lab.nodes, options.rounds)
+        show("Cold, once:", {method: cold_cost(method, lab) for method in (*YARDSTICKS, audit_node_set)})
+        warm = medians([*YARDSTICKS, clush_python, audit_node_set, audit_inventory], lab, lab.nodes, options.rounds)
         warm |= medians([raw_play, ordinary_play], lab, lab.nodes, 1)
         show(f"Warm, the median of {options.rounds} rounds (the plays once):", warm)
         print("Costs, warm:")
@@ -221,8 +227,10 @@ def main() -> int:
         show_node_costs(lab)
         seconds = {method: cost.seconds for method, cost in warm.items()}
         targets = {
-            "-w within 1.4 times of clush": seconds[audit_node_set] <= 1.4 * seconds[clush_grep],
-            "-i within 2 times of clush": seconds[audit_inventory] <= 2 * seconds[clush_grep],
+            "-w within 1.4 times of clush with Python": seconds[audit_node_set] <= 1.4 * seconds[clush_reader],
+            "-i within 2 times of clush with Python": seconds[audit_inventory] <= 2 * seconds[clush_reader],
+            "-w within 1.4 times of clush with grep": seconds[audit_node_set] <= 1.4 * seconds[clush_grep],
+            "-i within 2 times of clush with grep": seconds[audit_inventory] <= 2 * seconds[clush_grep],
             "-i at least 3 times as fast as the ordinary play": seconds[ordinary_play] >= 3 * seconds[audit_inventory],
             "broken nodes named and the rest judged": with_broken_nodes(lab, seconds[audit_inventory]),
         }
