@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction
 from rdmacheck.engine.reach import open_fleet
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.snapshot import NAMELESS_HOST, Host, Snapshot, assemble, failed_host, host_from_record
+from rdmacheck.support.scratch import scratch_folder
 
 READ_HOST = NodeFunction("counters.snapshot:collect", "rdma_snapshot")
 #: In the playbook's environment, names the file in which it hands the inventory's Criteria to the command.
@@ -108,7 +108,7 @@ def snapshot_inventory(
     target: Target, collection: Collection, on_event: Callable[[Event], None] | None = None
 ) -> tuple[Snapshot, Criteria]:
     variables = {f"rdmacheck_audit_{name}": value for name, value in collection.arguments().items() if value}
-    with tempfile.TemporaryDirectory(prefix="rdmacheck-") as folder:
+    with scratch_folder() as folder:
         path, criteria = Path(folder, "snapshot.json"), Path(folder, "criteria.json")
         variables |= {"rdmacheck_audit_snapshot": str(path), "rdmacheck_audit_judge": False}
         outcome = engine.run_playbook("audit", target, variables, on_event, {CRITERIA_VARIABLE: str(criteria)})
