@@ -13,7 +13,7 @@ from pathlib import Path
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.provision.emulator_service import ZIPAPP
 from rdmacheck.errors import InputError, RdmacheckError
 
-from . import background, faults, injection, remote, startup
+from . import background, faults, injection, remote, slurm, startup
 from .backend import Progress, load_backend
 from .capture import DEFAULT_COUNT, DEFAULT_SECONDS, Capture
 from .fabric import Job
@@ -93,6 +93,13 @@ class Lab:
         """Run a program on a node; a string is a shell command. With `check`, a failure raises RdmacheckError."""
         self._require_running()
         return remote.run(self._site, self.node(node).name, argv, input=input, timeout=timeout, check=check)
+
+    def head_command(self, argv: Sequence[str | Path], user: str | None = None) -> list[str]:
+        """The command that runs `argv` where the lab's Slurm can be used, with this machine's files."""
+        if not self.spec.slurm:
+            raise InputError(f"the lab in {self.directory} has no Slurm; `rdmacheck lab up --slurm` starts one with it")
+        self._require_running()
+        return slurm.head_command(self._site, argv, user)
 
     def run_in_fabric(
         self, argv: Sequence[str | Path], *, input: str = "", timeout: float = 120, check: bool = True

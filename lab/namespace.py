@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from . import network
+from . import network, slurm
 from .backend import Backend, Progress
 from .fabric import Job
 from .host import find_program
@@ -28,6 +28,8 @@ class NamespaceBackend(Backend):
 
     def prepare(self, spec: LabSpec, progress: Progress) -> None:
         find_program("sshd")
+        if spec.slurm:
+            slurm.require_programs()
 
     def login(self) -> str:
         return "root" if os.geteuid() == 0 else "lab"
@@ -38,14 +40,23 @@ class NamespaceBackend(Backend):
     def start(self, site: Site, nodes: Sequence[Node], progress: Progress) -> dict[str, Job]:
         unshare = [find_program("unshare"), "--mount", "--uts", "--ipc", "--pid", "--fork"]
         accounts = self._accounts()
+        if site.spec.slurm:
+            slurm.start_head(site)
         jobs = {}
         for node in nodes:
             config = {**wiring(site, node), **_system(site, node, accounts)}
             self.customise(site, config)
+            if site.spec.slurm:
+                slurm.add_to_node(site, config)
             jobs[node.name] = site.fabric.spawn(
                 [*unshare, *site.machine_command(node.name, "boot", config)], site.log(node)
             )
         return jobs
+
+    def finish(self, site: Site, progress: Progress) -> None:
+        if site.spec.slurm:
+            progress("Wait for Slurm")
+            slurm.wait_until_idle(site)
 
     def customise(self, site: Site, config: dict[str, Any]) -> None:
         """For a subclass to change a node's `files` and `command`."""
@@ -81,6 +92,7 @@ def _system(site: Site, node: Node, accounts: dict[str, str]) -> dict[str, Any]:
     return {
         "name": node.name,
         "etc": {**accounts, "hostname": own["hostname"], "hosts": own["hosts"]},
+        "folders": [],
         "files": {
             SSHD_CONFIG_PATH: _SSHD_CONFIG.read_text(),
             **{f"/run/ssh/{name}": own[name] for name in _SSH_FILES},

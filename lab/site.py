@@ -22,7 +22,7 @@ from rdmacheck.support.files import read_text, write_atomically
 
 from .fabric import Fabric
 from .host import find_program
-from .spec import LabSpec, Node, plan_nodes
+from .spec import FABRIC_ADDRESS, HEAD, LabSpec, Node, plan_nodes
 from .topology import Topology
 
 RECORD = "lab.json"
@@ -100,6 +100,10 @@ class Site:
         return self.logs / "fabric.log"
 
     @property
+    def slurm_log(self) -> Path:
+        return self.logs / "slurmctld.log"
+
+    @property
     def client_key(self) -> Path:
         return self.runtime / "id_ed25519"
 
@@ -122,15 +126,20 @@ class Site:
         path.write_text(json.dumps(config))
         return [find_program("python3"), "-IS", str(self.script("machine.py")), mode, str(path)]
 
-    def node_files(self, node: Node) -> dict[str, str]:
-        """What makes a machine this node, by file name."""
+    def hosts_file(self) -> str:
         hosts = ["127.0.0.1 localhost", "::1 localhost", *(f"{n.management_address} {n.name}" for n in self.nodes)]
+        if self.spec.slurm:
+            hosts.append(f"{FABRIC_ADDRESS} {HEAD}")
         # As a site's reverse DNS would name them.
         for switch in self.topology.switches:
             hosts += [f"{address} {switch.name}" for end, _ in switch.neighbours for address in end.addresses]
+        return "\n".join(hosts) + "\n"
+
+    def node_files(self, node: Node) -> dict[str, str]:
+        """What makes a machine this node, by file name."""
         return {
             "hostname": f"{node.name}\n",
-            "hosts": "\n".join(hosts) + "\n",
+            "hosts": self.hosts_file(),
             "ssh_host_ed25519_key": self.host_key(node).read_text(),
             "authorized_keys": Path(f"{self.client_key}.pub").read_text(),
             # With these it reaches the other nodes, as a job's launcher must.
@@ -142,7 +151,7 @@ class Site:
     def remove(self, *, keep_directory: bool = False) -> None:
         """Remove the lab's own files and nothing else. Logs that say something stay."""
         shutil.rmtree(self.runtime, ignore_errors=True)
-        for log in self.fabric_log, *map(self.log, self.nodes):
+        for log in self.fabric_log, self.slurm_log, *map(self.log, self.nodes):
             if log.exists() and not log.stat().st_size:
                 log.unlink(missing_ok=True)
         for name in INVENTORY, SSH_CONFIG, RECORD:

@@ -32,6 +32,8 @@ DATA_INTERFACE = data_interface(0)
 # Inside the fabric.
 MANAGEMENT_BRIDGE = "mgmt"
 FABRIC_ADDRESS = "10.77.0.254"
+#: What that address is called in a lab with Slurm.
+HEAD = "head"
 
 _ONE_BRIDGE = Topology(MAX_NODES)
 
@@ -59,6 +61,8 @@ class LabSpec:
     spines: int = 0
     # For ibsim: an `ibnetdiscover` file, in place of the fat tree that the four above describe.
     cabling: str | None = None
+    # For namespace nodes: run slurmd on each, and slurmctld beside them.
+    slurm: bool = False
 
     @property
     def topology(self) -> Topology:
@@ -150,6 +154,8 @@ def _check(spec: LabSpec) -> None:
     for option, value in ("kernel", spec.kernel), ("accel", spec.accel), ("emulated-nodes", spec.emulated_nodes):
         if value and spec.backend != "vm":
             raise InputError(f"--{option} needs --backend vm")
+    if spec.slurm and spec.backend != "namespace":
+        raise InputError(f"--slurm needs --backend namespace: {spec.backend} nodes do not have this machine's Slurm")
     if spec.cabling and (spec.backend != IBSIM_BACKEND or spec.rails != 1 or spec.leaves or spec.spines):
         raise InputError("--topology needs --backend ibsim, and takes the place of --rails, --leaves and --spines")
     if spec.backend == IBSIM_BACKEND and spec.profile:

@@ -3,6 +3,7 @@
 machine.py boot CONFIG    as process 1 of new mount, PID, UTS and IPC namespaces: become a whole node
 machine.py wire CONFIG    connect the network namespace that is open on standard input
 machine.py switch CONFIG  make and connect a network namespace, and stay to keep it alive
+machine.py head CONFIG COMMAND...    also from outside: run a command on the fabric's network, with some files replaced
 """
 
 from __future__ import annotations
@@ -17,7 +18,8 @@ import subprocess
 import sys
 from typing import Any
 
-_CLONE_NEWNET = 0x40000000
+_CLONE_NEWNS, _CLONE_NEWUTS, _CLONE_NEWUSER, _CLONE_NEWNET = 0x20000, 0x4000000, 0x10000000, 0x40000000
+_MS_REC, _MS_PRIVATE = 0x4000, 0x40000
 _MS_RDONLY, _MS_NOSUID, _MS_NODEV, _MS_NOEXEC, _MS_BIND, _MS_MOVE = 1, 2, 4, 8, 0x1000, 0x2000
 _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
 _PR_CAPBSET_DROP, _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_LOWER = 24, 47, 3
@@ -130,6 +132,8 @@ def _mount_proc() -> None:
 
 
 def _mount_files(config: dict[str, Any]) -> None:
+    for folder in config["folders"]:
+        _tmpfs(folder)
     for path, text in config["files"].items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         _write(path, text)
@@ -164,10 +168,41 @@ def _boot(config: dict[str, Any]) -> None:
     _mount_files(config)
     subprocess.run(config["prepare"], check=True)
     _drop_capabilities()
-    # Python ignores these, and every login would inherit that.
+    _restore_signals()
+    os.execve(config["command"][0], config["command"], {})
+
+
+def _restore_signals() -> None:
+    """Python ignores these, and every command would inherit that."""
     for number in signal.SIGPIPE, signal.SIGXFSZ:
         signal.signal(number, signal.SIG_DFL)
-    os.execve(config["command"][0], config["command"], {})
+
+
+def _enter_fabric(control: str) -> None:
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
+        supervisor.connect(control)
+        pid = struct.unpack("3i", supervisor.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        users, network = (os.open(f"/proc/{pid}/ns/{kind}", os.O_RDONLY) for kind in ("user", "net"))
+    if os.fstat(users).st_ino != os.stat("/proc/self/ns/user").st_ino:
+        _check(_libc.setns(users, _CLONE_NEWUSER), "enter the lab's user namespace")
+    _enter_network(network)
+
+
+def _be_head(config: dict[str, Any], command: tuple[str, ...]) -> None:
+    _enter_fabric(config["control"])
+    _check(_libc.unshare(_CLONE_NEWNS | _CLONE_NEWUTS), "make the head's namespaces")
+    _mount("none", "/", flags=_MS_REC | _MS_PRIVATE)
+    for target, source in config["mounts"].items():
+        _bind(source, target)
+    socket.sethostname(config["name"])
+    _restore_signals()
+    # They would speak of a job or a cluster that this machine really has.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        print(f"{command[0]}: {error.strerror}", file=sys.stderr)
+        sys.exit(127)
 
 
 def _be_switch(config: dict[str, Any]) -> None:
@@ -177,13 +212,15 @@ def _be_switch(config: dict[str, Any]) -> None:
     os.execvp("sleep", ["sleep", "infinity"])
 
 
-def _main(mode: str, config_path: str) -> None:
+def _main(mode: str, config_path: str, *command: str) -> None:
     with open(config_path, encoding="utf-8") as file:
         config = json.load(file)
     if mode == "boot":
         _boot(config)
     elif mode == "switch":
         _be_switch(config)
+    elif mode == "head":
+        _be_head(config, command)
     else:
         _wire(config, os.dup(0))
 

@@ -32,6 +32,7 @@ def lab() -> None:
 @lab_options
 @click.option("--mtu", default=api.LabSpec.mtu, show_default=True, help="The data network's MTU.")
 @click.option("--emulated-nodes", default=0, metavar="N", help="VMs: add N namespace nodes on the same networks.")
+@click.option("--slurm", is_flag=True, help="Namespace nodes: run Slurm on them, for `lab slurm`.")
 def up(**wishes: Any) -> None:
     """Start a lab, and write DIR/inventory.yml and DIR/ssh_config."""
     started = api.up(lab_subnet.spec_of(wishes), progress)
@@ -42,6 +43,9 @@ def up(**wishes: Any) -> None:
         return
     click.echo(f"The lab is up, with {counted(len(started.nodes), 'node')}. To give them devices and check them:")
     click.echo(f"  rdmacheck provision -i {inventory}\n  rdmacheck validate -i {inventory}")
+    if started.spec.slurm:
+        directory = printable(shlex.quote(str(wishes["directory"])))
+        click.echo(f"To use its Slurm:\n  rdmacheck lab slurm --dir {directory} -- sinfo")
 
 
 @lab.command()
@@ -72,6 +76,16 @@ def ssh(directory: Path, node: str | None, words: tuple[str, ...]) -> None:
     command = [*found.ssh_command(node), *words]
     if ("host-down", node) in found.faults():
         raise RdmacheckError(f"{node} has the fault host-down; `rdmacheck lab heal` brings it back")
+    os.execv(command[0], command)
+
+
+@lab.command(context_settings={"allow_interspersed_args": False})
+@directory_option
+@click.option("--user", metavar="NAME", help="For root: run it as this user.")
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+def slurm(directory: Path, user: str | None, words: tuple[str, ...]) -> None:
+    """Run a command or a shell as on the login node of a lab's Slurm, with this machine's files."""
+    command = api.Lab.open(directory).head_command(words or [os.environ.get("SHELL", "/bin/sh")], user)
     os.execv(command[0], command)
 
 
