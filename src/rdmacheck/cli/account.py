@@ -17,7 +17,8 @@ from rdmacheck.cli.output import TABLE, Output
 from rdmacheck.cli.progress import progress
 from rdmacheck.cli.snapshot import device_options
 from rdmacheck.cli.verdict import verdict_options
-from rdmacheck.engine import Target
+from rdmacheck.engine import Event, Target
+from rdmacheck.engine.slurm.environment import own_job
 from rdmacheck.errors import INTERRUPTED
 from rdmacheck.evidence.job import JobRecord
 from rdmacheck.evidence.store import save_run
@@ -29,7 +30,7 @@ from rdmacheck.support.text import counted
 # The first word that is no option starts the command, whose own options are then never taken for ours.
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
-@target_options()
+@target_options(own_job=True)
 @device_options
 @click.option("--min-bytes", metavar="SIZE", help="Fail unless this much, such as 10GiB, went over RDMA.")
 @click.option(
@@ -56,24 +57,33 @@ def account(
 
     It reads the hosts' counters before and after, and needs no root. The command runs on this machine and keeps
     standard input and output, so the table goes to standard error. Another --format goes to the file of -o or, without
-    one, follows the command's own output.
+    one, follows the command's own output. Inside a Slurm job, the hosts are by default the job's nodes.
     """
     if not command:
         raise click.UsageError("Give the command to run after --, as in: rdmacheck account -w 'gpu[1-4]' -- ./train")
+    if sample and target.via == "slurm" and not own_job():
+        raise click.UsageError(
+            "--sample would hold the nodes that the command needs; run this inside salloc or sbatch."
+        )
     least, policy = least_bytes(min_bytes), load_policy(*policies)
     collection = dataclasses.replace(collection, pause_counters=True, ip_counters=True)
-    first, criteria = snapshot_target(target, collection)
+    first, criteria = snapshot_target(target, collection, _say_notice)
     inherited = tuple(map(Path, criteria.policy))
     for destination in (output.path, save):
         refuse_overwriting(destination, None, *inherited, *policies)
     policy = load_policy(*inherited).then(policy)
-    recording = Recording(lambda: snapshot_target(target, collection)[0], first, policy, least)
+    recording = Recording(lambda: snapshot_target(target, collection, _say_notice)[0], first, policy, least)
     _announce(recording)
     with _sampling(recording, sample, target, collection):
         ending = run_command(command)
     record = recording.finish(ending)
     report = _conclude(record, output, save)
     sys.exit(INTERRUPTED if ending.is_interrupted else report.verdict.exit_status)
+
+
+def _say_notice(event: Event) -> None:
+    if event.kind == "notice":
+        progress(event.message)
 
 
 def _announce(recording: Recording) -> None:

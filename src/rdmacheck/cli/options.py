@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from rdmacheck.engine import Target
+from rdmacheck.engine.reach import FLEETS
+from rdmacheck.engine.slurm import environment as slurm
 from rdmacheck.engine.target import DEFAULT_FORKS
 from rdmacheck.support.files import is_same_file
 
@@ -37,7 +39,12 @@ _NODE_SET_OPTIONS = (
         "node_sets",
         multiple=True,
         metavar="NODESET",
-        help="Hosts to reach by ssh, as for clush: gpu[01-16], @group, or ^FILE.",
+        help="Hosts with no inventory, as for clush: gpu[01-16], @group, or ^FILE.",
+    ),
+    click.option(
+        "--via",
+        type=click.Choice(list(FLEETS), case_sensitive=False),
+        help="How to reach -w. In a Slurm job, `slurm` with no -w means the job's nodes.  [default: ssh]",
     ),
     click.option("--hostfile", "host_files", multiple=True, type=Path, metavar="FILE", help="As -w, from a file."),
     click.option("-x", "excluded_nodes", multiple=True, metavar="NODESET", help="Leave these out of -w."),
@@ -50,8 +57,13 @@ _NODE_SET_OPTIONS = (
 )
 
 
-def target_options(*, required: bool = True, node_sets: bool = True) -> Callable[[Command], Command]:
-    """Add the options that choose hosts, and pass them on as `target`: a `Target`, or None if none is given."""
+def target_options(
+    *, required: bool = True, node_sets: bool = True, own_job: bool = False
+) -> Callable[[Command], Command]:
+    """Add the options that choose hosts, and pass them on as `target`: a `Target`, or None if none is given.
+
+    With `own_job`, no target inside a Slurm job means that job's nodes.
+    """
     ways = "an inventory (-i) or a node set (-w)" if node_sets else "an inventory (-i)"
 
     def decorate(command: Command) -> Command:
@@ -61,7 +73,10 @@ def target_options(*, required: bool = True, node_sets: bool = True) -> Callable
         ) -> Any:
             target = Target(inventories, limit, forks, extra_vars)
             if node_sets:
-                names = ("node_sets", "host_files", "excluded_nodes", "ssh_config", "sudo")
+                is_named = inventories or rest["node_sets"] or rest["host_files"] or rest["via"]
+                if own_job and not is_named and slurm.own_job():
+                    rest["via"] = "slurm"
+                names = ("node_sets", "host_files", "excluded_nodes", "ssh_config", "sudo", "via")
                 target = _with_nodes(target, *map(rest.pop, names))
             if target.inventories or target.nodes:
                 return command(target=target, **rest)
@@ -86,10 +101,18 @@ def _with_nodes(
     excluded: tuple[str, ...],
     ssh_config: Path | None,
     sudo: bool,
+    via: str | None,
 ) -> Target:
+    if via and target.inventories:
+        raise click.UsageError("--via is for a node set (-w). An inventory says itself how its hosts are reached.")
+    if via == "slurm":
+        if ssh_config or sudo:
+            raise click.UsageError("--ssh-config and --sudo are for ssh. Slurm runs rdmacheck as the user who asks it.")
+        if not node_sets and not host_files:
+            node_sets = _nodes_of_own_job()
     if not node_sets and not host_files:
-        if excluded or ssh_config or sudo:
-            raise click.UsageError("-x, --ssh-config and --sudo need a node set (-w).")
+        if excluded or ssh_config or sudo or via:
+            raise click.UsageError("-x, --via ssh, --ssh-config and --sudo need a node set (-w).")
         return target
     if target.inventories:
         raise click.UsageError("Give an inventory (-i) or a node set (-w), not both. --limit narrows an inventory.")
@@ -98,7 +121,17 @@ def _with_nodes(
 
     host_files += tuple(Path(each[1:]).expanduser() for each in node_sets if each.startswith("^"))
     nodes = select([each for each in node_sets if not each.startswith("^")], host_files, excluded)
-    return dataclasses.replace(target, nodes=nodes, ssh_config=ssh_config, sudo=sudo, host_files=host_files)
+    return dataclasses.replace(
+        target, nodes=nodes, ssh_config=ssh_config, sudo=sudo, host_files=host_files, via=via or target.via
+    )
+
+
+def _nodes_of_own_job() -> tuple[str, ...]:
+    if not slurm.own_job():
+        raise click.UsageError("--via slurm needs a node set (-w), except inside a Slurm job.")
+    if not slurm.own_node_sets():
+        raise click.UsageError(f"SLURM_JOB_NODELIST does not name the nodes of job {slurm.own_job():.20}; give -w.")
+    return tuple(slurm.own_node_sets())
 
 
 def refuse_overwriting(output: Path | None, target: Target | None, *others: Path | None) -> None:

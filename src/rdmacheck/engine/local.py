@@ -4,14 +4,17 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 
-def ask(command: Sequence[str], seconds: float, folder: str | None = None) -> subprocess.CompletedProcess[str]:
+def ask(
+    command: Sequence[str], seconds: float, folder: str | None = None, environment: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     """Raises `subprocess.TimeoutExpired`. Unlike `subprocess.run`, it then ends the program's children too."""
     with subprocess.Popen(
         command,
         cwd=folder,
+        env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

@@ -14,7 +14,7 @@ NOTICE = "rdmacheck: "
 
 @dataclass(frozen=True)
 class Target:
-    """The hosts to work on: those of `inventories` through Ansible, or `nodes` through ClusterShell.
+    """The hosts to work on: those of `inventories` through Ansible, or `nodes` in the way that `via` names.
 
     The first four fields mean what their options mean to Ansible, and `limit` takes ranges too.
     """
@@ -30,6 +30,8 @@ class Target:
     sudo: bool = False
     #: The files that `nodes` were read from.
     host_files: tuple[Path, ...] = ()
+    #: One of `reach.FLEETS`.
+    via: str = "ssh"
 
     def __post_init__(self) -> None:
         if self.inventories and self.nodes:

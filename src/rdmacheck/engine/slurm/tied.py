@@ -1,0 +1,63 @@
+"""Run salloc or srun out of reach of Ctrl-C, and so that it cannot outlive this process."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+_TERM_SECONDS = 3
+#: Nothing is ever written to the standard input, so `read` returns when we close it or are killed.
+_WATCHED = f"""
+exec 3<&0
+( (trap '' TERM; read line <&3; sleep "$1"; kill -TERM 0; sleep {_TERM_SECONDS}; kill -KILL 0) >/dev/null 2>&1 & )
+shift
+exec "$@" 3<&-
+"""
+
+
+class TiedProcess:
+    """Once released it has `grace` seconds to end by itself. `on_line` gets its output, and then None."""
+
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], on_line: Callable[[str | None], None], grace: int
+    ) -> None:
+        theirs, ours = os.pipe()
+        self._lifeline = open(ours, "wb")  # noqa: SIM115 - it lasts as long as the process
+        self._seconds_to_end = grace + _TERM_SECONDS
+        self._deadline = 0.0
+        with open(theirs, "rb") as stdin:
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", _WATCHED, "rdmacheck", str(grace), *command],
+                cwd="/",
+                env=environment,
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                start_new_session=True,
+            )
+        threading.Thread(target=self._read, args=(on_line,), daemon=True).start()
+
+    def release(self) -> None:
+        if not self._lifeline.closed:
+            self._deadline = time.monotonic() + self._seconds_to_end
+            self._lifeline.close()
+
+    def close(self) -> None:
+        self.release()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(0.0, self._deadline - time.monotonic()))
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+
+    def _read(self, on_line: Callable[[str | None], None]) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            for line in output:
+                on_line(line.rstrip("\n"))
+        on_line(None)
