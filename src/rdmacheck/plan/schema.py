@@ -110,6 +110,10 @@ class Plan(InputModel):
     )
     pma: bool = Field(True, description="Ask each port's PMA over the wire.")
     pma_route: Annotated[Literal["auto", "ud", "umad"], AnyCase] = "auto"
+    pma_unavailable: Annotated[Literal["unknown", "skip"], AnyCase] | None = Field(
+        None,
+        description="The verdict where a node may not ask a PMA. Default: unknown; skip for an ordinary user of Slurm.",
+    )
     paths: PathsKey = Field(None, description="Probe the fabric. Default: with the default workloads and topology.")
     focus: Focus | None = Field(None, description="Test only these places. `--retest` and `--peers` write it.")
     floors: Floors = Floors()

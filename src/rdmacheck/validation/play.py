@@ -1,5 +1,6 @@
 """Run a validation on a target: through Ansible, unless it is a node set."""
 
+import os
 from collections.abc import Callable
 
 from rdmacheck.engine import Event, Target, run_playbook
@@ -18,7 +19,7 @@ def gather(
     Ctrl-C stops the agents and returns the evidence so far, in a run whose `finished` is None.
     """
     if target.nodes:
-        return gather_nodes(target, plan or Plan(), dry_run=dry_run, on_event=on_event)
+        return gather_nodes(target, _within_rights(plan or Plan(), target), dry_run=dry_run, on_event=on_event)
     with open_session(on_event) as session:
         variables = {
             "rdmacheck_validate_folder": session.path,
@@ -39,3 +40,10 @@ def gather(
             play()
             return session.finish()
         return see_through(session, play, stop_agents=lambda: run_playbook("abort", target, variables, on_event))
+
+
+def _within_rights(plan: Plan, target: Target) -> Plan:
+    """Slurm gives its user no way to become root, so PMA may be skipped unless the plan asks for it by name."""
+    if target.via != "slurm" or os.geteuid() == 0 or plan.model_fields_set & {"pma", "pma_unavailable"}:
+        return plan
+    return plan.model_copy(update={"pma_unavailable": "skip"})

@@ -17,6 +17,8 @@ class PmaJob(Job, tag="pma", kw_only=True):
     route: str = "auto"
     #: Ask for the traffic counters a second time, so that their growth can be compared.
     asks_twice: bool = False
+    #: It is skipped if the asker has no route to ask by, as an ordinary user has none.
+    is_optional: bool = False
 
 
 class Field(NamedTuple):

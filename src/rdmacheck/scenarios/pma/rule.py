@@ -38,6 +38,8 @@ def _unanswered(inquiry: Inquiry, answer: PmaAnswer) -> Conclusion:
     must_answer = inquiry.port.is_infiniband or inquiry.port.can.answers_pma_on_qp1
     if answer.status in ("timeout", "unsupported") and not must_answer:
         return Conclusion(Verdict.SKIP, f"{wording.unanswered(answer)} RoCE hardware need not answer on QP 1.")
+    if answer.status == "unavailable" and inquiry.job.is_optional:
+        return Conclusion(Verdict.SKIP, f"its PMA was not checked: {answer.reason}.")
     return Conclusion(Verdict.UNKNOWN, wording.unanswered(answer))
 
 
