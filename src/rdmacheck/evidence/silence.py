@@ -5,11 +5,15 @@ import re
 from rdmacheck.results import Cause
 
 LEFT_THE_PLAY = "it left the play before it was read"
-_SSH_REFUSAL = re.compile(r"host key|host identification|permission denied|authenticat|incorrect password", re.I)
+#: Complaints that do not show a host to be down. Only their words tell them from those that do.
+_NOT_DOWN = (
+    # ssh reached the host, and then refused to go on.
+    re.compile(r"host key|host identification|permission denied|authenticat|incorrect password", re.I),
+    re.compile(r"^its gateway "),
+    # Slurm withholds a node that is busy or drained.
+    re.compile(r"Slurm"),
+)
 
 
 def cause_of_silence(complaint: str) -> Cause:
-    """Where ssh reached the host and then refused to go on, the host is not down. Only its words tell the two apart."""
-    if complaint.startswith("its gateway "):
-        return Cause.UNDETERMINED
-    return Cause.UNDETERMINED if _SSH_REFUSAL.search(complaint) else Cause.HOST_DOWN
+    return Cause.UNDETERMINED if any(words.search(complaint) for words in _NOT_DOWN) else Cause.HOST_DOWN
