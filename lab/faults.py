@@ -130,7 +130,9 @@ def _owner(port: Port, nodes: Sequence[Node]) -> Node:
 def _isolate(node: Node) -> str:
     ports = ", ".join([node.management_port, *(port.end.bridge_port for port in node.ports)])
     rules = [f"{side} {{ {ports} }} drop" for side in ("iifname", "oifname")]
-    return _table("bridge", "forward", "hook forward", rules)
+    # What Slurm's head sends is not forwarded. ssh is cut by the supervisor, which makes it fail at once.
+    from_head = f'oifname "{node.management_port}" tcp dport != 22 drop'
+    return _table("bridge", "forward", "hook forward", rules) + _table("bridge", "output", "hook output", [from_head])
 
 
 def _duplicate(port: str) -> str:
