@@ -32,19 +32,19 @@ def own_job() -> str | None:
     return os.environ.get("SLURM_JOB_ID") or None
 
 
-def own_job_parts() -> list[str]:
-    """Its id; for a heterogeneous job, that of each part."""
-    return _of_each_part("SLURM_JOB_ID")
+def own_job_parts() -> dict[str, str]:
+    """The id of each part of a heterogeneous job, by the part's number. Any other job has none."""
+    return _by_part("SLURM_JOB_ID")
 
 
 def own_node_sets() -> list[str]:
     """The job's nodes when it began. Asking Slurm would lose an account's command to a slurmctld that is restarting."""
-    return _of_each_part("SLURM_JOB_NODELIST")
+    return list(_by_part("SLURM_JOB_NODELIST").values()) or os.environ.get("SLURM_JOB_NODELIST", "").split()
 
 
-def _of_each_part(variable: str) -> list[str]:
-    parts = [value for name, value in sorted(os.environ.items()) if name.startswith(f"{variable}_HET_GROUP_")]
-    return parts or os.environ.get(variable, "").split()
+def _by_part(variable: str) -> dict[str, str]:
+    prefix = f"{variable}_HET_GROUP_"
+    return {name.removeprefix(prefix): value for name, value in sorted(os.environ.items()) if name.startswith(prefix)}
 
 
 def job_setting(name: str) -> str | None:

@@ -49,8 +49,8 @@ class SlurmFleet(Fleet):
 
     def _start(self, fanout: int) -> None:
         self._board = board = Switchboard(queries.srun_ports(), fanout)
-        if environment.own_job():
-            self._launch(jobs.in_own_job(self.hosts), board)
+        if own := environment.own_job():
+            self._launch(jobs.in_own_job(own, self.hosts), board)
             return
         self._launch(jobs.in_new_jobs(self.hosts, self._notify, self._lifetime), board)
         # A prolog that fails on one node drains it, and ends the job on all.

@@ -11,7 +11,6 @@ from rdmacheck.engine.slurm import environment, queries
 from rdmacheck.engine.slurm.queries import Cluster, SlurmError
 from rdmacheck.engine.slurm.tied import TiedProcess
 from rdmacheck.support import hostlist
-from rdmacheck.support.text import suggestion
 
 JOB_NAME = "rdmacheck"
 
@@ -20,6 +19,7 @@ _COMPLETING_SECONDS = 20
 #: Slurm grants most jobs that it calls pending within this time.
 _QUIET_SECONDS = 3
 _POLL_SECONDS = 10
+_NO_SUCH_NODE = "shows no node of this name"
 _PENDING = re.compile(r"salloc: Pending job allocation (\d+)")
 _GRANTED = re.compile(r"rdmacheck-granted (\d+) (\S+)")
 #: The job lasts until its standard input closes.
@@ -32,23 +32,35 @@ class _RefusedError(SlurmError):
     """The job was never queued, so another partition may take it."""
 
 
+@dataclass(frozen=True)
+class Job:
+    id: str
+    #: The number of one part of a heterogeneous job.
+    part: str | None = None
+
+    @property
+    def srun_options(self) -> list[str]:
+        return [f"--jobid={self.id}", *([f"--het-group={self.part}"] if self.part else [])]
+
+
 @dataclass
 class Placement:
-    #: The hosts to reach in each job, by its id.
-    jobs: dict[str, list[str]] = field(default_factory=dict)
+    #: The hosts to reach in each job.
+    jobs: dict[Job, list[str]] = field(default_factory=dict)
     #: Why each other host cannot be reached.
     refusals: dict[str, str] = field(default_factory=dict)
 
 
-def in_own_job(hosts: Sequence[str]) -> Placement:
+def in_own_job(own: str, hosts: Sequence[str]) -> Placement:
     cluster = queries.cluster(hidden=True)
-    job_of = {node: job for job in environment.own_job_parts() for node in queries.nodes_of_job(job)}
+    ids = {Job(own, part): its_id for part, its_id in environment.own_job_parts().items()} or {Job(own): own}
+    job_of = {node: job for job, its_id in ids.items() for node in queries.nodes_of_job(its_id)}
     placement = Placement()
     for host in hosts:
         node = cluster.nodes.get(host)
         if host not in job_of:
-            state = f"has it as {node}" if node else _no_such_node(host, cluster)
-            placement.refusals[host] = f"it is not in job {environment.own_job()}, and Slurm {state}"
+            state = f"has it as {node}" if node else _NO_SUCH_NODE
+            placement.refusals[host] = f"it is not in job {own}, and Slurm {state}"
         elif node and not node.is_responding:
             placement.refusals[host] = f"Slurm has it as {node}"
         else:
@@ -73,9 +85,9 @@ def in_new_jobs(hosts: Sequence[str], notify: Notify, lifetime: contextlib.ExitS
             if isinstance(error, _RefusedError):
                 continue
         else:
-            placement.jobs[job] = [host for host in granted if host in asked]
+            placement.jobs[Job(job)] = taken = [host for host in granted if host in asked]
             refusals |= {host: f"Slurm has it as {cluster.nodes[host]}, and left it out of job {job}" for host in asked}
-            for host in placement.jobs[job]:
+            for host in taken:
                 del refusals[host]
         left -= asked
     return placement
@@ -109,17 +121,13 @@ def _why_not(host: str, cluster: Cluster, partitions: Collection[str]) -> str | 
     """A busy node is never asked for, so that no job is preempted on our account."""
     node = cluster.nodes.get(host)
     if node is None:
-        return f"Slurm {_no_such_node(host, cluster)}"
+        return f"Slurm {_NO_SUCH_NODE}"
     if not node.can_take_a_job(with_reservation=bool(environment.job_setting("RESERVATION"))):
         return f"Slurm has it as {node}"
     if not any(name in partitions for name in node.partitions):
         own = ", ".join(f"{name} ({cluster.closed_partitions.get(name, 'not asked for')})" for name in node.partitions)
         return f"Slurm has it only in the partition {own}"
     return None
-
-
-def _no_such_node(host: str, cluster: Cluster) -> str:
-    return f"shows no node of this name{suggestion(host, cluster.nodes)}"
 
 
 def _allocate(

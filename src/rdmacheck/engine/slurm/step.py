@@ -11,7 +11,7 @@ from rdmacheck.engine.bundle import PYTHON_FLAGS
 from rdmacheck.engine.clustershell.variables import PYTHON
 from rdmacheck.engine.fleet import NodeError
 from rdmacheck.engine.slurm import environment
-from rdmacheck.engine.slurm.jobs import JOB_NAME, Notify
+from rdmacheck.engine.slurm.jobs import JOB_NAME, Job, Notify
 from rdmacheck.engine.slurm.queries import without_prefix
 from rdmacheck.engine.slurm.switchboard import Switchboard
 from rdmacheck.engine.slurm.tied import TiedProcess
@@ -60,7 +60,7 @@ class StepEndedError(NodeError):
 
 
 def launch(
-    job: str, hosts: Collection[str], python: str, board: Switchboard, notify: Notify, lifetime: contextlib.ExitStack
+    job: Job, hosts: Collection[str], python: str, board: Switchboard, notify: Notify, lifetime: contextlib.ExitStack
 ) -> dict[str, NodeError]:
     """Returns why each host that did not connect did not.
 
@@ -69,35 +69,34 @@ def launch(
     failures: dict[str, NodeError] = {}
     while left := set(hosts) - failures.keys():
         step = _Step(job, left, python, board)
-        lifetime.callback(step.srun.close)
-        lifetime.callback(board.dismiss, step.invitation)
+        lifetime.callback(step.close)
         is_sound = step.wait(notify)
         failures |= step.failures
         if is_sound:
             break
-        board.dismiss(step.invitation)
-        step.srun.release()
+        step.release()
     return failures
 
 
 class _Step:
-    def __init__(self, job: str, hosts: set[str], python: str, board: Switchboard) -> None:
+    def __init__(self, job: Job, hosts: set[str], python: str, board: Switchboard) -> None:
         self.failures: dict[str, NodeError] = {}
         self._missing = set(hosts)
         self._is_refused = False
         self._complaints: list[str] = []
         #: Whether it is a host that has connected or a line from srun, and its text.
         self._news: queue.SimpleQueue[tuple[bool, str | None]] = queue.SimpleQueue()
-        self.invitation = board.invite(hosts, lambda host: self._news.put((True, host)))
+        self._board = board
+        self._invitation = board.invite(hosts, lambda host: self._news.put((True, host)))
         source = resources.files(__package__).joinpath("task.py").read_text(encoding="utf-8")
-        code = f"{source}\nmain({board.port}, {self.invitation.knock!r}, {self.invitation.welcome!r})"
+        code = f"{source}\nmain({board.port}, {self._invitation.knock!r}, {self._invitation.welcome!r})"
         where = (
             f"--nodelist={hostlist.fold(hosts, suffixes=False)}",
             f"--nodes={len(hosts)}",
             f"--ntasks={len(hosts)}",
         )
-        self.srun = TiedProcess(
-            ["srun", f"--jobid={job}", *where, *_OPTIONS, "/bin/sh", "-c", _SHELL, python],
+        self._srun = TiedProcess(
+            ["srun", *job.srun_options, *where, *_OPTIONS, "/bin/sh", "-c", _SHELL, python],
             environment.for_commands() | {_CODE: ascii(code)},
             lambda line: self._news.put((False, line)),
             grace=_END_SECONDS,
@@ -123,6 +122,14 @@ class _Step:
             else:
                 self._read(text)
         return True
+
+    def release(self) -> None:
+        self._board.dismiss(self._invitation)
+        self._srun.release()
+
+    def close(self) -> None:
+        self.release()
+        self._srun.close(is_stuck=self._board.has_silent_task(self._invitation))
 
     def _read(self, line: str) -> None:
         if refused := _NOT_LAUNCHED.search(line):

@@ -93,6 +93,9 @@ class Switchboard:
         """Hang up on its tasks, which then end."""
         self._loop.call_soon_threadsafe(self._dismiss, invitation)
 
+    def has_silent_task(self, invitation: Invitation) -> bool:
+        return any(link.silence for link in list(self._links.values()) if link.invitation is invitation)
+
     def address_of(self, host: str) -> str | None:
         """The host's own, on its way to the controller."""
         link = self._links.get(host)

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-_TERM_SECONDS = 3
+_TERM_SECONDS = 2
 #: Nothing is ever written to the standard input, so `read` returns when we close it or are killed.
 _WATCHED = f"""
 exec 3<&0
@@ -26,7 +26,7 @@ class TiedProcess:
     ) -> None:
         theirs, ours = os.pipe()
         self._lifeline = open(ours, "wb")  # noqa: SIM115 - it lasts as long as the process
-        self._seconds_to_end = grace + _TERM_SECONDS
+        self._grace = grace
         self._deadline = 0.0
         with open(theirs, "rb") as stdin:
             self._process = subprocess.Popen(
@@ -44,15 +44,18 @@ class TiedProcess:
 
     def release(self) -> None:
         if not self._lifeline.closed:
-            self._deadline = time.monotonic() + self._seconds_to_end
+            self._deadline = time.monotonic() + self._grace
             self._lifeline.close()
 
-    def close(self) -> None:
+    def close(self, *, is_stuck: bool = False) -> None:
+        """One that `is_stuck` will not end by itself, so it gets no grace."""
         self.release()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(max(0.0, self._deadline - time.monotonic()))
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+        grace = 0.0 if is_stuck else max(0.0, self._deadline - time.monotonic())
+        for seconds, stop in (grace, signal.SIGTERM), (_TERM_SECONDS, signal.SIGKILL):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(seconds)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, stop)
         self._process.wait()
 
     def _read(self, on_line: Callable[[str | None], None]) -> None:
