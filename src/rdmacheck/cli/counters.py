@@ -19,7 +19,7 @@ from rdmacheck.audit.rollover import replacing
 from rdmacheck.audit.sources.hosts import Collection, snapshot_reader
 from rdmacheck.cli.listing_output import FORMATS, choose_format, show, show_rounds
 from rdmacheck.cli.options import refuse_overwriting
-from rdmacheck.cli.progress import progress
+from rdmacheck.cli.progress import PlayProgress, progress
 from rdmacheck.cli.snapshot import collection_options, take_snapshot
 from rdmacheck.engine import Target
 from rdmacheck.errors import InputError
@@ -121,11 +121,11 @@ def counters(
 
     if watch:
         collection = dataclasses.replace(collection, timeout=collection.timeout or _WATCH_TIMEOUT)
-        with snapshot_reader(target, collection, sysfs_root) as read:
+        with snapshot_reader(target, collection, sysfs_root, PlayProgress()) as read:
             listings = itertools.islice(_rounds(read, question, interval or _WATCH_SECONDS), rounds)
             _exit(is_complete=show_rounds(listings, format_name))
     if interval:
-        with snapshot_reader(target, collection, sysfs_root) as read:
+        with snapshot_reader(target, collection, sysfs_root, PlayProgress()) as read:
             listing = next(_rounds(read, question, interval))
     else:
         baseline = load_snapshot(since, read_only=True) if since else None

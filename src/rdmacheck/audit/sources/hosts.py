@@ -135,13 +135,16 @@ def snapshot_target(
 
 @contextlib.contextmanager
 def snapshot_reader(
-    target: Target | None, collection: Collection, sysfs_root: Path | None = None
+    target: Target | None,
+    collection: Collection,
+    sysfs_root: Path | None = None,
+    on_event: Callable[[Event], None] | None = None,
 ) -> Iterator[Callable[[], Snapshot]]:
     """A function that takes a snapshot each time it is called. A node set's connections stay open between calls."""
     if target is None:
         yield lambda: snapshot_here(collection, sysfs_root)
     elif target.nodes:
-        with open_fleet(target, keep_open=True) as fleet:
+        with open_fleet(target, on_event, keep_open=True) as fleet:
             yield lambda: _snapshot_nodes(fleet, collection)
     else:
         yield lambda: snapshot_inventory(target, collection)[0]
