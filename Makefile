@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-kernel test-kernel-shared test-kernel-own
-.PHONY: test-container test-browser test-versions lint benchmarks clean
+.PHONY: test-fleets test-container test-browser test-versions lint benchmarks clean
 
 demo: ## Start three nodes, provision them, validate them and take them down. ARGS go to `rdmacheck demo`.
 	@scripts/setup lab $(if $(findstring vm,$(ARGS)),kernel) $(if $(findstring container,$(ARGS)),container) \
@@ -29,6 +29,10 @@ test-kernel-shared:
 
 test-kernel-own:
 	@$(MAKE) --no-print-directory test-kernel ARGS='-m own_guests'
+
+test-fleets: ## Every way of reaching hosts, held to the same results; and Slurm, on a real one.
+	@scripts/setup --dev lab test slurm
+	$(BIN)/pytest tests/fleets $(ARGS)
 
 test-container: ## The container lab.
 	@scripts/setup --dev lab container

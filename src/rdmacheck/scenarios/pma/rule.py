@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from rdmacheck.checks.case import Conclusion
+from rdmacheck.checks.unfinished import Omitted
 from rdmacheck.evidence.run import PmaAnswer
 from rdmacheck.results import Cause, Verdict
 from rdmacheck.scenarios.pma import wording
@@ -39,7 +40,8 @@ def _unanswered(inquiry: Inquiry, answer: PmaAnswer) -> Conclusion:
     if answer.status in ("timeout", "unsupported") and not must_answer:
         return Conclusion(Verdict.SKIP, f"{wording.unanswered(answer)} RoCE hardware need not answer on QP 1.")
     if answer.status == "unavailable" and inquiry.job.is_optional:
-        return Conclusion(Verdict.SKIP, f"its PMA was not checked: {answer.reason}.")
+        port, reason = inquiry.port.id, wording.not_asked(answer)
+        return Conclusion(Verdict.SKIP, f"{reason}.", facts=(Omitted(reason, [port.host], None, [port.place]),))
     return Conclusion(Verdict.UNKNOWN, wording.unanswered(answer))
 
 

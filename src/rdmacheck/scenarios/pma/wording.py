@@ -80,3 +80,8 @@ def repeated_gets(inquiry: Inquiry) -> str:
 
 def unanswered(answer: PmaAnswer) -> str:
     return f"the Get of {answer.attribute} by the {answer.route} route: {answer.reason}."
+
+
+def not_asked(answer: PmaAnswer) -> str:
+    """Without the advice to become root, which this user cannot take."""
+    return f"not checked, since {str(answer.reason).partition(': ')[0]}"
