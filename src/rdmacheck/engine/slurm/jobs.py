@@ -153,7 +153,8 @@ def _wait_in_queue(
     lines: "queue.SimpleQueue[str | None]", nodes: str, seconds: int, notify: Notify
 ) -> tuple[str, list[str]]:
     deadline, patience = time.monotonic() + seconds, _QUIET_SECONDS
-    job, reason, said = None, "salloc has not answered", []
+    job, reason = None, "salloc has not answered"
+    said: list[str] = []
     while (left := deadline - time.monotonic()) > 0:
         try:
             line = lines.get(timeout=min(left, patience))

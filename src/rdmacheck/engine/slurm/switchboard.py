@@ -139,7 +139,8 @@ class Switchboard:
 
     async def _call(self, host: str, script: Callable[[], str], seconds: float) -> str:
         link, number = self._links[host], next(self._numbers)
-        answer = link.waiting[number] = self._loop.create_future()
+        answer: asyncio.Future[bytes | None] = self._loop.create_future()
+        link.waiting[number] = answer
         try:
             async with self._turns:
                 deadline = self._loop.time() + seconds

@@ -80,11 +80,11 @@ def _run(script: bytes, link: socket.socket) -> bytes:
         while True:
             # The pipe alone would not tell: a process that is stuck in a driver may hold it for ever.
             has_ended = child in _reap() or has_ended
-            ready = select.select([pipe, link], [], [], 0 if has_ended else 1)[0]
-            if link in ready and not has_ended:
+            ready = select.select([from_child, link.fileno()], [], [], 0 if has_ended else 1)[0]
+            if link.fileno() in ready and not has_ended:
                 os.kill(child, signal.SIGKILL)
                 return b""
-            part = pipe.read(1 << 16) if pipe in ready else None
+            part = pipe.read(1 << 16) if from_child in ready else None
             if part == b"" or (has_ended and not part):
                 return bytes(output)
             output += part or b""

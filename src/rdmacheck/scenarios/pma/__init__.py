@@ -26,7 +26,8 @@ class Pma(Scenario[PmaJob]):
             pairs += _pairs(planner, rail)
         for pair in in_rounds(pairs):
             if ip := planner.ip_version("pma", pair):
-                settings = job_settings(planner.plan, pair) | {"is_optional": planner.plan.pma_unavailable == "skip"}
+                settings = job_settings(planner.plan, pair)
+                settings["is_optional"] = planner.plan.pma_unavailable == "skip"
                 planner.add(PmaJob(ip=ip, route=planner.plan.pma_route, asks_twice=pair[1].is_infiniband, **settings))
 
     def cost(self, job: PmaJob) -> Flow:
