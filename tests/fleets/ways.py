@@ -1,18 +1,24 @@
 """Every way of reaching a fleet, each with the same two methods. A new way is a row of WAYS."""
 
 import json
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from rdmacheck.audit import load_snapshot
 from rdmacheck.testing.audit import take_snapshot
 from tests.fleets.support import ALL, results_of
+from tests.lab.gateways import through_gateways
 from tests.lab.support import rdmacheck
 from tests.lab.validation import cluster
 
 
 def _here(lab, admin, arguments):
     return rdmacheck(*arguments)
+
+
+def _through_gateways(lab, admin, arguments):
+    return rdmacheck(*arguments, env=os.environ | through_gateways(lab, admin.home)[0])
 
 
 def _on_the_head(lab, admin, arguments):
@@ -50,6 +56,7 @@ WAYS = {
     "ssh": ByCommand(lambda lab: ["-w", ALL, "--ssh-config", lab.ssh_config]),
     "ansible": ByCommand(lambda lab: ["-i", lab.inventory]),
     "testinfra": ByTestinfra(),
+    "gateways": ByCommand(lambda lab: ["-w", ALL, "--ssh-config", lab.ssh_config], _through_gateways),
     # Last, since Slurm takes a minute to take back a node that was cut off.
     "slurm": ByCommand(lambda lab: ["-w", ALL, "--via", "slurm"], _on_the_head),
 }
