@@ -6,11 +6,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task, notify, show
+from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task, show
 from rdmacheck.actions.outcome import failure, judged
-from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain
+from rdmacheck.engine.ansible.fleet import AnsibleFleet, plain, tell_user
 from rdmacheck.engine.bundle import prepare
-from rdmacheck.engine.target import NOTICE
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.store import save_run
 from rdmacheck.plan import Plan, load_plan, parse_plan
@@ -18,7 +17,6 @@ from rdmacheck.reports.dry_run import describe_schedule
 from rdmacheck.reports.report import Report
 from rdmacheck.support.owner import owner_of
 from rdmacheck.support.search import find_input
-from rdmacheck.support.text import printable
 from rdmacheck.validation.agents import CONTROL, START
 from rdmacheck.validation.session import Session
 
@@ -32,7 +30,7 @@ def take_step(task: Task, options: dict[str, Any]) -> dict[str, Any]:
             return _begin(task.variables, options, task.search_folders)
         if not options["folder"]:
             raise InputError(f"the step {step} needs the folder that the step begin returned")
-        session = Session(Path(options["folder"]), say=lambda text: notify(NOTICE + printable(text)))
+        session = Session(Path(options["folder"]), say=tell_user)
         if step == "finish":
             return _finish_dry_run(session) if is_dry_run else _finish(session, options)
         if step == "schedule":

@@ -18,8 +18,8 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
-from rdmacheck.engine.fleet import Fleet, NodeError, NodeFunction, Reply, Requests, UnreachableError
-from rdmacheck.engine.waiting import in_short, telling
+from rdmacheck.engine.fleet import Fleet, NodeError, Reply, UnreachableError
+from rdmacheck.engine.waiting import in_short
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
 from rdmacheck.evidence.store import RunFolder
@@ -108,7 +108,7 @@ class Session:
         """What `start` learns, without leaving an agent: for a dry run."""
         settings = {host: HostSettings.of(fleet, host) for host in fleet.hosts}
         requests = {host: {"state": "surveyed", **own.for_survey} for host, own in settings.items()}
-        for reply in self._call(fleet, SURVEY, requests):
+        for reply in fleet.run(SURVEY, requests, _CALL_SECONDS):
             with self._evidence(reply.host) as evidence:
                 reply.read(Survey).keep(evidence, settings[reply.host])
 
@@ -124,7 +124,7 @@ class Session:
     def _start(self, fleet: Fleet, requests: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """Returns the requests that would replace the agents of runs whose controllers have died."""
         replacing = {}
-        for reply in self._call(fleet, START, requests):
+        for reply in fleet.run(START, requests, _CALL_SECONDS):
             request = requests[reply.host]
             with self._evidence(reply.host) as evidence:
                 other = reply.read(Presence).busy
@@ -176,7 +176,7 @@ class Session:
                 # Noted first, because an interrupt may come between the request and its answer.
                 agent.gives_up_at = time.time() + agent.request.deadline
                 self._save_agent(host, agent)
-        for reply in self._call(fleet, CONTROL, requests):
+        for reply in fleet.run(CONTROL, requests, _CALL_SECONDS):
             agent = agents[reply.host]
             agent.request = None
             with self._evidence(reply.host):
@@ -245,11 +245,6 @@ class Session:
         with contextlib.suppress(OSError):
             self._folder.path.rmdir()
 
-    def _call(
-        self, fleet: Fleet, function: NodeFunction, requests: Requests, seconds: float = _CALL_SECONDS
-    ) -> Iterator[Reply]:
-        return telling(fleet.run(function, requests, seconds), requests, self.say)
-
     def _ask(self, fleet: Fleet, hosts: Iterable[str], state: str, wait: float = 0) -> Iterator[Reply]:
         """For the records that have not been fetched yet."""
         run = self._shared.run
@@ -262,7 +257,7 @@ class Session:
             else:
                 requests[host] |= {"wait": wait, "patience": _PATIENCE_SECONDS}
         longest = max((each["wait"] + each["patience"] for each in requests.values()), default=0)
-        return self._call(fleet, CONTROL, requests, longest + _CALL_OVERHEAD_SECONDS)
+        return fleet.run(CONTROL, requests, longest + _CALL_OVERHEAD_SECONDS)
 
     def _keep_progress(self, evidence: HostEvidence, reply: Reply) -> bool:
         """Whether the agent has nothing more to give."""

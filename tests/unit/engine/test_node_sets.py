@@ -15,7 +15,7 @@ from rdmacheck.engine.ansible.inventory import InventoryNames
 from rdmacheck.engine.ansible.ranges import spell_out
 from rdmacheck.engine.clustershell import groups
 from rdmacheck.engine.clustershell.nodeset import limited, select
-from rdmacheck.engine.clustershell.variables import parse_variables
+from rdmacheck.engine.variables import parse_variables
 from rdmacheck.errors import InputError
 
 HOSTS = ["gpu1", "gpu2", "gpu3", "gpu10", "login"]

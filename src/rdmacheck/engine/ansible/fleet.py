@@ -6,10 +6,13 @@ from typing import Any
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task
+from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task, notify
 from rdmacheck.engine.ansible.deadline import worker_deadline
 from rdmacheck.engine.bundle import PYTHON_FLAGS, NoAnswerError, build_script, read_answer
 from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeError, NodeFunction, Reply, Requests, UnreachableError
+from rdmacheck.engine.target import NOTICE
+from rdmacheck.engine.waiting import telling
+from rdmacheck.support.text import printable
 
 _ANSIBLE_KEYS = ("changed", "failed", "invocation", "ansible_facts", "warnings", "deprecations")
 
@@ -21,6 +24,10 @@ def plain(value: Any) -> Any:
     )
 
 
+def tell_user(text: str) -> None:
+    notify(NOTICE + printable(text))
+
+
 class AnsibleFleet(Fleet):
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -30,6 +37,9 @@ class AnsibleFleet(Fleet):
         return plain(self.task.template(self.task.variables.get(name)))
 
     def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
+        return telling(self._replies(function, requests, seconds), requests, tell_user)
+
+    def _replies(self, function: NodeFunction, requests: Requests, seconds: float | None) -> Iterator[Reply]:
         for host, arguments in requests.items():
             try:
                 with worker_deadline(seconds):

@@ -2,7 +2,6 @@
 
 import functools
 import queue
-import resource
 import shlex
 import shutil
 import threading
@@ -15,37 +14,30 @@ from ClusterShell.Task import Task
 from rdmacheck.engine.bundle import build_script
 from rdmacheck.engine.clustershell.connections import PYTHON_ARGUMENTS, Call, Connections
 from rdmacheck.engine.clustershell.gateways import Gateways
-from rdmacheck.engine.clustershell.nodeset import limited
 from rdmacheck.engine.clustershell.ssh import ssh_command
 from rdmacheck.engine.clustershell.topology import find_gateway_tree
-from rdmacheck.engine.clustershell.variables import PYTHON, parse_variables
-from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeFunction, Reply, Requests, UnreachableError
+from rdmacheck.engine.fleet import NodeFunction, Reply, Requests
+from rdmacheck.engine.node_set_fleet import NodeSetFleet, allow_connections
 from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
-from rdmacheck.errors import InputError, RdmacheckError
+from rdmacheck.errors import RdmacheckError
 
 #: An agent listens on the address that ssh came in on, which sudo would hide from it.
 _SUDO = 'sudo -n env SSH_CONNECTION="$SSH_CONNECTION" '
 _CLOSE_SECONDS = 30
-_FILES_PER_CONNECTION = 3
-_SPARE_FILES = 64
 
 
-class ClusterShellFleet(Fleet):
-    """Takes one `run` at a time, and must be closed."""
-
+class ClusterShellFleet(NodeSetFleet):
     def __init__(
         self, target: Target, on_event: Callable[[Event], None] | None = None, *, keep_open: bool = False
     ) -> None:
-        self.hosts = limited(target.nodes, target.limit)
-        self._variables = parse_variables(target.extra_vars)
-        self._on_event = on_event
+        super().__init__(target, on_event)
         if not shutil.which("ssh"):
             raise RdmacheckError("-w needs the program ssh, which is not installed")
         fanout = target.forks or DEFAULT_FORKS
         tree = find_gateway_tree()
         gateways = tree.inner_node_count() if tree else 0
-        _allow_connections(gateways + (len(self.hosts) if keep_open else min(fanout, len(self.hosts))))
-        python = shlex.quote(self._variables.get(PYTHON) or "python3")
+        allow_connections(gateways + (len(self.hosts) if keep_open else min(fanout, len(self.hosts))))
+        python = shlex.quote(self._python)
         remote_command = f"{_SUDO if target.sudo else ''}{python} {PYTHON_ARGUMENTS}"
         ssh = functools.partial(ssh_command, config=target.ssh_config)
 
@@ -55,36 +47,15 @@ class ClusterShellFleet(Fleet):
 
         self._loop = _Loop(connect)
 
-    def variable(self, host: str, name: str) -> Any:
-        return self._variables.get(name)
-
-    def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
+    def _replies(self, function: NodeFunction, requests: Requests, seconds: float) -> Iterator[Reply]:
         def call(host: str, deliver: Callable[[Reply], None]) -> Call:
             script = functools.partial(build_script, function.entry, requests[host])
-            return Call(host, script, seconds or CALL_SECONDS, deliver, function.is_repeatable(requests[host]))
+            return Call(host, script, seconds, deliver, function.is_repeatable(requests[host]))
 
-        for reply in self._loop.call(list(requests), call):
-            if self._on_event:
-                self._on_event(_event(reply))
-            yield reply
+        return self._loop.call(list(requests), call)
 
     def close(self) -> None:
         self._loop.close()
-
-
-def _event(reply: Reply) -> Event:
-    if reply.error is None:
-        return Event("ok", "", reply.host)
-    return Event("unreachable" if isinstance(reply.error, UnreachableError) else "failed", str(reply.error), reply.host)
-
-
-def _allow_connections(count: int) -> None:
-    needed = _FILES_PER_CONNECTION * count + _SPARE_FILES
-    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if needed > most:
-        raise InputError(f"{count:,} connections at once need {needed:,} open files, and `ulimit -Hn` allows {most:,}")
-    if needed > allowed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, most))
 
 
 class _Loop(EventHandler):  # type: ignore[misc]

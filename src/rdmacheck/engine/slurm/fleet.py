@@ -9,10 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rdmacheck.engine.bundle import build_script, read_answer
-from rdmacheck.engine.clustershell.fleet import _allow_connections, _event
-from rdmacheck.engine.clustershell.nodeset import limited
-from rdmacheck.engine.clustershell.variables import PYTHON, parse_variables
-from rdmacheck.engine.fleet import CALL_SECONDS, Fleet, NodeError, NodeFunction, Reply, Requests
+from rdmacheck.engine.fleet import NodeError, NodeFunction, Reply, Requests
+from rdmacheck.engine.node_set_fleet import NodeSetFleet, allow_connections
 from rdmacheck.engine.slurm import environment, jobs, queries, step
 from rdmacheck.engine.slurm.switchboard import Switchboard
 from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
@@ -21,7 +19,7 @@ from rdmacheck.errors import RdmacheckError
 _PROGRAMS = ("srun", "salloc", "sinfo", "squeue", "scontrol")
 
 
-class SlurmFleet(Fleet):
+class SlurmFleet(NodeSetFleet):
     """Holds its nodes from when it is made until it is closed, with `keep_open` or without.
 
     No error is an UnreachableError, which would convict the host. Slurm may keep a healthy one from us at any time:
@@ -31,14 +29,12 @@ class SlurmFleet(Fleet):
     def __init__(
         self, target: Target, on_event: Callable[[Event], None] | None = None, *, keep_open: bool = True
     ) -> None:
-        self.hosts = limited(target.nodes, target.limit)
-        self._variables = parse_variables(target.extra_vars)
-        self._on_event = on_event
+        super().__init__(target, on_event)
         _require_slurm()
         self._failures: dict[str, NodeError] = {}
         self._lifetime = contextlib.ExitStack()
         self._board: Switchboard | None = None
-        _allow_connections(len(self.hosts))
+        allow_connections(len(self.hosts))
         try:
             self._start(target.forks or DEFAULT_FORKS)
         except queries.SlurmError as error:
@@ -63,14 +59,13 @@ class SlurmFleet(Fleet):
 
     def _launch(self, placement: jobs.Placement, board: Switchboard) -> None:
         self._failures |= {host: NodeError(why) for host, why in placement.refusals.items()}
-        python = self._variables.get(PYTHON) or "python3"
         for job, hosts in placement.jobs.items():
-            self._failures |= step.launch(job, hosts, python, board, self._notify, self._lifetime)
+            self._failures |= step.launch(job, hosts, self._python, board, self._notify, self._lifetime)
 
     def variable(self, host: str, name: str) -> Any:
         if name == "rdmacheck_management_address":
             return self._address_of(host)
-        return self._variables.get(name)
+        return super().variable(host, name)
 
     def _address_of(self, host: str) -> str | None:
         """As with ssh, an agent listens on the network by which it is controlled, unless that is the loopback."""
@@ -79,12 +74,6 @@ class SlurmFleet(Fleet):
             if not ipaddress.ip_address(address or "").is_loopback:
                 return address
         return None
-
-    def run(self, function: NodeFunction, requests: Requests, seconds: float | None = CALL_SECONDS) -> Iterator[Reply]:
-        for reply in self._replies(function, requests, seconds or CALL_SECONDS):
-            if self._on_event:
-                self._on_event(_event(reply))
-            yield reply
 
     def _replies(self, function: NodeFunction, requests: Requests, seconds: float) -> Iterator[Reply]:
         calls = {}
@@ -107,10 +96,6 @@ class SlurmFleet(Fleet):
         finally:
             if self._board:
                 self._board.close()
-
-    def _notify(self, notice: str) -> None:
-        if self._on_event:
-            self._on_event(Event("notice", notice))
 
 
 def _require_slurm() -> None:

@@ -8,13 +8,13 @@ from collections.abc import Collection
 from importlib import resources
 
 from rdmacheck.engine.bundle import PYTHON_FLAGS
-from rdmacheck.engine.clustershell.variables import PYTHON
 from rdmacheck.engine.fleet import NodeError
 from rdmacheck.engine.slurm import environment
 from rdmacheck.engine.slurm.jobs import JOB_NAME, Job, Notify
 from rdmacheck.engine.slurm.queries import without_prefix
 from rdmacheck.engine.slurm.switchboard import Switchboard
 from rdmacheck.engine.slurm.tied import TiedProcess
+from rdmacheck.engine.variables import PYTHON
 from rdmacheck.support import hostlist
 
 #: A prolog runs within this time. Slurm by default gives a silent slurmd up sooner.
