@@ -15,8 +15,11 @@ def avoided_places(fabric: Fabric) -> dict[Place, int]:
     used = _flows_by_uplink(fabric)
     seen = {switch for crossing in fabric.crossings for switch in crossing.route}
     avoided: Counter[Place] = Counter()
+    # Leaves are many, and the sets of spines that they use are few.
+    kinds = Counter(frozenset(flows) for flows in used.values())
+    usual = {spines: _usual(spines, kinds) for spines in kinds}
     for leaf, flows in used.items():
-        expected = _stated(fabric, leaf, flows) | _usual(leaf, used)
+        expected = _stated(fabric, leaf, flows) | usual[frozenset(flows)]
         if not _would_show(flows.total(), len(expected | set(flows))):
             continue
         for spine in sorted(expected - set(flows)):
@@ -48,11 +51,13 @@ def _stated(fabric: Fabric, leaf: str, flows: Counter[str]) -> set[str]:
     return stated if stated.issuperset(flows) else set()
 
 
-def _usual(leaf: str, used: dict[str, Counter[str]]) -> set[str]:
+def _usual(own: frozenset[str], kinds: Counter[frozenset[str]]) -> set[str]:
     """The spines of most of the other leaves that have all of this leaf's spines."""
-    alike = [flows for other, flows in used.items() if other != leaf and flows.keys() >= used[leaf].keys()]
-    users = Counter(spine for flows in alike for spine in flows)
-    return {spine for spine, leaves in users.items() if leaves >= 2 and 2 * leaves > len(alike)}
+    alike = Counter({spines: leaves - (spines == own) for spines, leaves in kinds.items() if spines >= own})
+    users: Counter[str] = Counter()
+    for spines, leaves in alike.items():
+        users.update(dict.fromkeys(spines, leaves))
+    return {spine for spine, leaves in users.items() if leaves >= 2 and 2 * leaves > alike.total()}
 
 
 def _would_show(flows: int, uplinks: int) -> bool:

@@ -2,10 +2,13 @@
 
 import ipaddress
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rdmacheck.scenarios.paths.flows import Probing
 from rdmacheck.scenarios.paths.job import Leaf
+from rdmacheck.topology.groups import joined_groups
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 class Names:
@@ -14,7 +17,12 @@ class Names:
     def __init__(self, probing: Probing, stated: Mapping[str, Sequence[str]]) -> None:
         self._probing = probing
         networks = [(ipaddress.ip_network(text), name) for name, texts in stated.items() for text in texts]
-        self._stated = sorted(networks, key=lambda entry: -entry[0].prefixlen)
+        #: Each with its rank: the narrowest first, and then in the site's order.
+        self._stated: dict[Network, tuple[int, int, str]] = {}
+        for place, (network, name) in enumerate(networks):
+            self._stated.setdefault(network, (-network.prefixlen, place, name))
+        self._prefixes = {(network.version, network.prefixlen) for network, _ in networks}
+        self._stated_names = {name for _, name in networks}
         self._uplinks = {name.lower(): name for leaf in probing.leaves.values() for name in leaf.uplinks}
         self._gateways: dict[Leaf, Counter[str]] = defaultdict(Counter)
         for flow in probing.flows:
@@ -30,11 +38,17 @@ class Names:
         return leaf.name or self._known_name(gateways) or leaf.subnet or f"rail {leaf.rail}"
 
     def _known_name(self, addresses: list[str]) -> str | None:
-        for network, name in self._stated:
-            if any(_parsed(address) in network for address in addresses):
-                return name
+        networks = (network for address in addresses for network in self._networks_around(address))
+        if ranks := [self._stated[network] for network in networks if network in self._stated]:
+            return min(ranks)[-1]
         looked_up = next(filter(None, map(self._probing.names.get, addresses)), None)
         return looked_up and self._as_in_topology_conf(looked_up)
+
+    def _networks_around(self, address: str) -> Iterator[Network]:
+        """Of the sizes that the site has stated."""
+        for version, length in self._prefixes:
+            if (parsed := _parsed(address)).version == version:
+                yield ipaddress.ip_network((parsed, length), strict=False)
 
     def _as_in_topology_conf(self, name: str) -> str:
         """Its `spine1` is the `spine1.example.com` or the `swp3.spine1.example.com` of a reverse lookup."""
@@ -42,18 +56,14 @@ class Names:
 
     def _routers(self) -> list[list[str]]:
         """The addresses of each router."""
-        routers = {hop: {hop} for flow in self._probing.flows for hop in flow.hops if hop}
-        for one, other in self._aliases():
-            if self._may_be_one(one, other):
-                merged = routers[one] | routers[other]
-                routers |= dict.fromkeys(merged, merged)
-        return [sorted(addresses) for addresses in set(map(frozenset, routers.values()))]
+        alone = [(hop,) for hop in {hop for flow in self._probing.flows for hop in flow.hops if hop}]
+        aliases = [pair for pair in self._aliases() if self._may_be_one(*pair)]
+        return list(map(sorted, joined_groups([*alone, *aliases])))
 
     def _may_be_one(self, one: str, other: str) -> bool:
         """No guess joins two switches that the site has named apart."""
         names = {self._known_name([one]), self._known_name([other])}
-        stated = {name for _, name in self._stated}
-        return len(names) == 1 or not names <= stated
+        return len(names) == 1 or not names <= self._stated_names
 
     def _aliases(self) -> set[tuple[str, str]]:
         """A flow that enters a leaf by one end of a link has come from the router that owns the other end."""
