@@ -1,6 +1,6 @@
 """What the checks work from and what they produce."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -64,6 +64,8 @@ class Observation:
     doubt: Doubt | None = None
     #: For a fault beyond any one host: whether it accounts for another failure.
     explains: "Callable[[Observation], bool] | None" = None
+    #: Where one test was dealt into several jobs: what they all crossed, so that their failures make one finding.
+    path: Hashable = None
 
     @property
     def is_bad(self) -> bool:

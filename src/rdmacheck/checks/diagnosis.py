@@ -110,7 +110,7 @@ def _path_of(observation: Observation) -> Hashable:
     unfinished = observation.result.fact(Unfinished)
     if unfinished and unfinished.was_cut_short:
         return Unfinished
-    return frozenset(observation.ends) or id(observation)
+    return observation.path or frozenset(observation.ends) or id(observation)
 
 
 def _gravity(result: Result) -> tuple[int, int]:

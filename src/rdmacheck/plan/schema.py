@@ -65,6 +65,9 @@ class MulticastGroup(InputModel):
     senders: Hosts = Field((), description="Names, patterns or ranges. Default: the first members.")
     members: Hosts = Field((), description="The hosts that join. The others must get nothing. Default: all.")
     routed: bool = Field(False, description="Demand delivery between subnets too.")
+    hosts_per_job: Integer | None = Field(
+        None, ge=3, le=1024, description="A subnet with more hosts is dealt into overlapping jobs. Default: 16."
+    )
 
     @model_validator(mode="after")
     def _fits_one_packet(self) -> Self:
@@ -152,13 +155,14 @@ class Plan(InputModel):
 
     def require_hosts(self, hosts: Sequence[str]) -> None:
         """Refuse a name that none of the run's hosts has."""
+        known = set(hosts)
         for workload in self.workloads:
             for name in (workload.source, workload.destination):
-                if name is not None and name not in hosts:
+                if name is not None and name not in known:
                     raise _not_among(name, hosts)
         for group in self.multicast:
             for pattern in (*group.senders, *group.members):
-                if not any(hostlist.matches(host, pattern) for host in hosts):
+                if pattern not in known and not any(hostlist.matches(host, pattern) for host in hosts):
                     raise _not_among(pattern, hosts)
 
     def to_json(self) -> dict[str, Any]:

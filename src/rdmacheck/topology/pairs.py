@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
+Party = TypeVar("Party", bound=tuple[Hashable, ...])
 
 
 def pairs_of(topology: str, nodes: Sequence[Node], sample: int | None = None, seed: int = 0) -> list[tuple[Node, Node]]:
@@ -28,12 +29,14 @@ def pairs_of(topology: str, nodes: Sequence[Node], sample: int | None = None, se
     return [(nodes[requester], nodes[responder]) for requester, responder in indexes]
 
 
-def in_rounds(pairs: Iterable[tuple[Node, Node]]) -> list[tuple[Node, Node]]:
-    """Reorder pairs into rounds in which no node appears twice. In its own order, a ring would run one by one."""
-    taken: dict[Node, int] = {}
+def in_rounds(pairs: Iterable[Party]) -> list[Party]:
+    """Reorder pairs, or larger parties, into rounds that have no node twice. Else a ring would run one by one."""
+    taken: dict[Hashable, int] = {}
     rounds = {}
     for pair in pairs:
-        busy = taken.get(pair[0], 0) | taken.get(pair[1], 0)
+        busy = 0
+        for node in pair:
+            busy |= taken.get(node, 0)
         # Rounds are bits, and this is the lowest that is clear.
         rounds[pair] = first_free = ~busy & (busy + 1)
         for node in pair:

@@ -4,7 +4,7 @@ import pytest
 
 from rdmacheck.checks.judge import judge
 from rdmacheck.errors import InputError
-from rdmacheck.evidence.run import Delivery, Failure, PmaAnswer, PmaJob, PortId, Record, RollCall
+from rdmacheck.evidence.run import Failure, PmaAnswer, PmaJob, PortId, Record, RollCall
 from rdmacheck.plan import parse_plan
 from rdmacheck.reports.formats import drain
 from rdmacheck.reports.report import Report
@@ -12,8 +12,8 @@ from rdmacheck.results.folding import fold
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import schedule
 from tests.unit.validation.evidence import PMA, START, on_subnet, port, reading, run_of, up, worst
+from tests.unit.validation.groups import COUNT, record_multicast
 
-COUNT, PACKET_BYTES = 16, 252
 STRAY_GET = {"rcvd_pkts": 1, "rcvd_bytes": 308, "counters/port_rcv_packets": 1, "counters/port_rcv_data": 77}
 
 
@@ -21,23 +21,7 @@ def multicast(names="abc", copies=lambda sender, host, queue_pair, is_member: is
     """A run in which each queue pair got `copies` of every message."""
     run = run_of({name: port() for name in names})
     run.jobs, _ = schedule(parse_plan({"workloads": [], "pma": False, "multicast": [{"group": "239.1.1.1"}]}), run)
-    job = run.jobs[0]
-    for end, host in enumerate(names):
-        survey, sent, arrived = run.hosts[host].ports[0], 0, 0
-        record = Record(0, end, up(), [reading(survey, {}, 0)])
-        for phase in job.phases:
-            got = [copies(names[phase.sender], host, index, phase.attached[end][index]) for index in (0, 1)]
-            record.deliveries.append([Delivery(COUNT * bool(each), COUNT * each) for each in got])
-            sent += COUNT * (phase.sender == end)
-            arrived += COUNT * any(phase.attached[end]) * (host != uncounted)
-            growth = {"sent_pkts": sent, "sent_bytes": sent * PACKET_BYTES}
-            growth |= {"rcvd_pkts": arrived, "rcvd_bytes": arrived * PACKET_BYTES}
-            record.readings.append(reading(survey, growth, len(record.readings)))
-        record.completed = sent + job.roll_call
-        calls = {other: copies(name, host, 1, True) for other, name in enumerate(names) if other != end}
-        if job.roll_call:
-            record.roll_call = RollCall([e for e in calls if not calls[e]], [e for e in calls if calls[e] > 1])
-        run.hosts[host].records.append(record)
+    record_multicast(run, run.jobs, copies, uncounted)
     return run
 
 

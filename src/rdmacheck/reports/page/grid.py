@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from rdmacheck.checks.diagnosis import Received
+from rdmacheck.reports.page.ledger import MOST_ROWS
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Result
 from rdmacheck.scenarios.multicast.facts import Deliveries
@@ -50,7 +51,11 @@ def grids_of(report: Report) -> list[Grid]:
     for each in report.observations:
         if isinstance(each.job, MulticastJob):
             jobs.setdefault(each.job.id, (each.job, []))[1].append(each.result)
-    return [Grid(job, _rows(found)) for job, found in jobs.values()]
+    shown = list(jobs.values())
+    if len(shown) > MOST_ROWS:
+        # The page has room for only the first.
+        shown.sort(key=lambda each: min(result.verdict.rank for result in each[1]))
+    return [Grid(job, _rows(found)) for job, found in shown]
 
 
 def _rows(results: list[Result]) -> list[GridRow]:

@@ -7,12 +7,13 @@ from rdmacheck.checks.unfinished import interruption
 from rdmacheck.evidence.run import Record
 from rdmacheck.prediction import Flow
 from rdmacheck.results import Verdict
-from rdmacheck.scenarios.multicast.facts import Group, deliveries_at
+from rdmacheck.scenarios.multicast.facts import Dealt, Group, deliveries_at
 from rdmacheck.scenarios.multicast.gathering import Gathering
 from rdmacheck.scenarios.multicast.job import MulticastJob
 from rdmacheck.scenarios.multicast.patterns import Patterns
 from rdmacheck.scenarios.multicast.rule import judge
-from rdmacheck.scenarios.multicast.schedule import schedule_group
+from rdmacheck.scenarios.multicast.schedule import schedule_groups
+from rdmacheck.scenarios.multicast.whole_subnet import weigh_dealt_jobs
 from rdmacheck.support.text import named
 from rdmacheck.topology.planner import Planner
 
@@ -23,8 +24,7 @@ class Multicast(Scenario[MulticastJob]):
     is_pairwise = False
 
     def schedule(self, planner: Planner) -> None:
-        for group in planner.plan.multicast:
-            schedule_group(planner, group)
+        schedule_groups(planner)
 
     def cost(self, job: MulticastJob) -> Flow:
         return job.flow(job.count * len(job.phases) + len(job.ends) * job.roll_call)
@@ -48,10 +48,14 @@ class Multicast(Scenario[MulticastJob]):
             conclusion = judge(gathering, patterns, end, case.ports[job.ends[end]])
             conclusions[end] = conclusion.with_facts(deliveries_at(gathering, end))
         observations = []
+        facts = (Group(job.planned_group), *[Dealt(len(job.ends))] * job.is_dealt)
         for end, port in enumerate(job.ends):
-            conclusion = conclusions[end].with_facts(Group(job.group), Received(port.host))
+            conclusion = conclusions[end].with_facts(*facts, Received(port.host))
             observations.append(case.observe("multicast", f"{job.group} at {port}", conclusion, job.ends, job, port))
         return observations
+
+    def conclude(self, case: Case, observations: list[Observation]) -> list[Observation]:
+        return weigh_dealt_jobs(case, observations)
 
 
 def _left_alone(records: list[Record | None], end: int) -> Conclusion | None:

@@ -8,7 +8,7 @@ from rdmacheck.results import Fact, Result
 from rdmacheck.results.folding import Foldable, where
 from rdmacheck.scenarios.multicast.gathering import Gathering, Role
 from rdmacheck.scenarios.multicast.job import Loopback
-from rdmacheck.scenarios.multicast.wording import SELF_DELIVERY
+from rdmacheck.scenarios.multicast.wording import SELF_DELIVERY, among_only
 from rdmacheck.support.text import named
 
 
@@ -17,6 +17,12 @@ class Group(Fact, frozen=True):
 
     def label(self) -> str:
         return self.group
+
+
+class Dealt(Fact, frozen=True):
+    """The job had only some of its subnet's hosts."""
+
+    hosts_in_job: int
 
 
 class Count(Struct):
@@ -58,7 +64,10 @@ class Deliveries(Foldable, frozen=True):
         if self.behaviour != "linux" and any(port.hears_itself is not None for port in ports):
             parts.append(SELF_DELIVERY[self.behaviour])
         groups = named((result.require(Group).group for result in group), most=2)
-        return f"{where(group)} in {groups}: {'; '.join(parts)}; counters agree."
+        text = f"{where(group)} in {groups}: {'; '.join(parts)}; counters agree."
+        if sizes := [dealt.hosts_in_job for result in group if (dealt := result.fact(Dealt))]:
+            return f"{text} {among_only(max(sizes))}"
+        return text
 
 
 def deliveries_at(gathering: Gathering, end: int) -> Deliveries:

@@ -1,7 +1,10 @@
 """The words of multicast results."""
 
+from collections.abc import Collection, Iterable
+
 from rdmacheck.checks.crossing import Crossing
 from rdmacheck.counters.growth import Change
+from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import SurveyedPort
 from rdmacheck.evidence.run import Phase, Record
 from rdmacheck.results import Cause
@@ -87,6 +90,24 @@ def split(job: MulticastJob, groups: list[list[int]]) -> str:
     return f"these groups of hosts hear only their own multicast: {' and '.join(names)}."
 
 
+def split_subnet(group: str, groups: Iterable[Collection[PortId]], cut_off: Collection[PortId]) -> str:
+    text = f"{group}: these groups of hosts hear their own multicast, and none that was sent between them: "
+    text += f"{_sides(groups)}."
+    return f"{text} Nor did any pass to or from {_sides([cut_off])}." if cut_off else text
+
+
+def not_joined(groups: Iterable[Collection[PortId]]) -> str:
+    return f"nothing was sent between these groups of hosts, since those that join them took no part: {_sides(groups)}."
+
+
+def _sides(groups: Iterable[Collection[PortId]]) -> str:
+    return " and ".join(hostlist.fold(port.host for port in group) for group in groups)
+
+
+def among_only(hosts: int) -> str:
+    return f"Hosts were tried in overlapping sets of at most {hosts:,}, and not each with every other."
+
+
 def flaky(cause: Cause) -> str:
     return f"several hosts that hear each other well {_HOW.get(cause, 'got wrongly')} some of its messages."
 
@@ -108,4 +129,5 @@ def delivered(gathering: Gathering, end: int, port: SurveyedPort, *, is_exact: b
     counters = "counters agree" if port.has_byte_counters else "packet counters agree (it has no byte counters)"
     if not is_exact:
         counters += " within bounds"
-    return "; ".join([*parts, counters]) + "."
+    text = "; ".join([*parts, counters]) + "."
+    return f"{text} This job had {len(gathering.job.ends):,} of its subnet's hosts." if gathering.job.is_dealt else text
