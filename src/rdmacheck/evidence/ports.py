@@ -1,6 +1,7 @@
 """A port as a validation surveyed it."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.counters.sysfs import is_link_local
 from rdmacheck.catalogue import recognise
@@ -75,7 +76,7 @@ class SurveyedPort(Port):
             return f"on InfiniBand, rdma_cm needs an IPv{ip} address on the port's IPoIB interface"
         return None
 
-    @property
+    @cached_property
     def ip_versions(self) -> list[int]:
         """The versions to send by. A link-local address counts only on a port that has no other."""
         gids = {int(version): entry.gid for version, entry in self.survey.gids.items()}

@@ -78,8 +78,7 @@ def _add(planner: Planner, pair: PortPair, measure: Measure, limit: float) -> No
         settings = job_settings(planner.plan, pair, traffic_seconds(size, count, 4096))
         if first_port := planner.plan.floors.tcp_port:
             # A host's rails are measured at the same time.
-            rail = next(number for number, rail in enumerate(planner.rails) if pair[1] in rail)
-            settings["tcp_port"] = first_port + rail
+            settings["tcp_port"] = first_port + planner.rail_numbers[pair[1]]
         planner.add(PerftestJob(ip=ip, measure=measure, limit=limit, size=size, count=count, **settings))
 
 

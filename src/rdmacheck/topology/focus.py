@@ -1,10 +1,11 @@
 """The pairs of a run that has a focus."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.ports import SurveyedPort
-from rdmacheck.plan.focus import Focus
+from rdmacheck.plan.focus import Focus, Suspect
+from rdmacheck.topology.partners import Partners
 from rdmacheck.topology.rails import Rail
 
 Pair = tuple[SurveyedPort, SurveyedPort]
@@ -21,23 +22,23 @@ def focused_pairs(focus: Focus, rail: Rail) -> list[Pair]:
     by_id = {port.id: port for port in rail}
     named = [(PortId(*one), PortId(*other)) for one, other in focus.pairs]
     pairs = [(by_id[one], by_id[other]) for one, other in named if one in by_id and other in by_id]
-    suspect_hosts = {each.host for each in focus.suspects}
-    uses = Counter(port for pair in pairs for port in pair)
+    suspects: dict[str, list[Suspect]] = defaultdict(list)
+    for each in focus.suspects:
+        suspects[each.host].append(each)
+    uses = Counter(port.id for pair in pairs for port in pair)
+    peers = Partners(rail, 4, lambda port: ((port.id.host in suspects,), ()), uses)
+    requesters, responders = {pair[0] for pair in pairs}, {pair[1] for pair in pairs}
 
-    def choose_peer(suspect: SurveyedPort) -> SurveyedPort:
-        def doubt(port: SurveyedPort) -> tuple[bool, bool, int]:
-            # Within one subnet no uplink can take the blame.
-            return port.id.host in suspect_hosts, port.subnet(4) != suspect.subnet(4), uses[port]
-
-        peer = min((port for port in rail if port is not suspect), key=doubt, default=suspect)
-        uses[peer] += 1
-        return peer
+    def add(requester: SurveyedPort, responder: SurveyedPort) -> None:
+        pairs.append((requester, responder))
+        requesters.add(requester)
+        responders.add(responder)
 
     for port in rail:
-        if not any(each.covers(port.id.host, port.id.device, port.id.port) for each in focus.suspects):
+        if not any(each.covers(port.id.host, port.id.device, port.id.port) for each in suspects.get(port.id.host, ())):
             continue
-        if not any(requester is port for requester, _ in pairs):
-            pairs.append((port, choose_peer(port)))
-        if not any(responder is port for _, responder in pairs):
-            pairs.append((choose_peer(port), port))
+        if port not in requesters:
+            add(port, peers.choose(port))
+        if port not in responders:
+            add(peers.choose(port), port)
     return pairs

@@ -1,6 +1,7 @@
 """What scenarios schedule with: the rails, the pairs of the plan's topology, and the settings that all jobs share."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 from rdmacheck.evidence.ports import SurveyedPort, ports_of
@@ -42,6 +43,11 @@ class Planner:
         self.rails = self.rails + [rail for rail in others if any(port.id in named for port in rail)]
         self.all_rails = self.rails + [rail for rail in others if rail not in self.rails]
         self.pairs = [pair for rail in self.rails for pair in focused_pairs(focus, rail)]
+
+    @cached_property
+    def rail_numbers(self) -> dict[SurveyedPort, int]:
+        """Each port's place in `all_rails`."""
+        return {port: number for number, rail in enumerate(self.all_rails) for port in rail}
 
     def add(self, job: Job) -> None:
         self.jobs.append(job)

@@ -3,7 +3,7 @@
 Retests take the fabric to be sound. So where it has not been probed yet, it is probed beside them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import msgspec
 
@@ -22,12 +22,15 @@ from rdmacheck.scenarios.paths.job import PathsJob
 from rdmacheck.scenarios.paths.schedule import may_hide_switches, schedule_probes
 from rdmacheck.scenarios.transfer.schedule import transfer_job
 from rdmacheck.topology.pairs import in_rounds
+from rdmacheck.topology.partners import Doubt, Partners
 from rdmacheck.topology.planner import Planner, largest_mtu
 from rdmacheck.topology.rails import Rail, rails_of, usable
 from rdmacheck.validation.schedule import numbered
 
 #: Small, so that no MTU matters, and enough each way for a loss of one in a hundred to show.
 _PROBE_BYTES, _PROBE_COUNT = 64, 256
+#: Where few ports are sound, the rest would all queue for those. After so many, another port takes a turn.
+_SUSPECTS_A_PARTNER = 32
 
 
 class _Standing:
@@ -38,7 +41,7 @@ class _Standing:
         self.broken = {port for port in case.ports if case.scope(port.place) in places}
         #: The job to repeat, for each end of a pair that failed.
         self.suspects: dict[PortId, Job] = {}
-        self._failed_pairs: set[frozenset[PortId]] = set()
+        self._failed_with: dict[PortId, set[PortId]] = defaultdict(set)
         self._convicted: set[str | None] = set()
         self._proven: set[PortId] = set()
         self._failures: Counter[PortId] = Counter()
@@ -54,26 +57,24 @@ class _Standing:
         elif observation.is_bad and observation.conclusive:
             self._convicted.add(observation.result.host)
         elif observation.job and is_open_failure(observation) and self.broken.isdisjoint(ends):
-            self._failed_pairs.add(frozenset(ends))
             self._failures.update(set(ends))
             for end in ends:
+                self._failed_with[end].update(ends)
                 self.suspects.setdefault(end, observation.job)
 
-    def choose_partner(self, suspect: SurveyedPort, rail: Rail) -> SurveyedPort:
-        """The port of least doubt, or else the suspect itself."""
-        ip = self.suspects[suspect.id].ip
+    def partners_on(self, rail: Rail) -> dict[SurveyedPort, SurveyedPort]:
+        """For each of its suspects."""
+        suspects = {port: self.suspects[port.id].ip for port in rail if port.id in self.suspects}
+        by_version = {
+            ip: Partners([port for port in rail if port.has_address(ip)], ip, self._doubt, self._uses)
+            for ip in set(suspects.values())
+        }
+        return {port: by_version[ip].choose(port, self._failed_with[port.id]) for port, ip in suspects.items()}
 
-        def doubt(port: SurveyedPort) -> tuple[int, ...]:
-            failed_together = frozenset((port.id, suspect.id)) in self._failed_pairs
-            is_convicted, is_unproven = port.id.host in self._convicted, port.id not in self._proven
-            # Within one subnet no uplink can take the blame.
-            is_far = port.subnet(ip) != suspect.subnet(ip)
-            return failed_together, is_convicted, is_far, self._failures[port.id], is_unproven, self._uses[port.id]
-
-        others = (port for port in rail if port is not suspect and port.has_address(ip))
-        partner = min(others, key=doubt, default=suspect)
-        self._uses[partner.id] += 1
-        return partner
+    def _doubt(self, port: SurveyedPort) -> Doubt:
+        shifts_worked = self._uses[port.id] // _SUSPECTS_A_PARTNER
+        is_convicted, is_unproven = port.id.host in self._convicted, port.id not in self._proven
+        return (shifts_worked, is_convicted), (self._failures[port.id], is_unproven)
 
 
 def schedule_retests(plan: Plan, run: Run) -> list[Job]:
@@ -83,10 +84,8 @@ def schedule_retests(plan: Plan, run: Run) -> list[Job]:
     retests: dict[tuple[PortId, PortId], list[Job]] = {}
     for rail in rails_of(case.ports.values()):
         ports = [port for port in usable(rail) if port.id not in standing.broken]
-        for suspect in ports:
-            if failed := standing.suspects.get(suspect.id):
-                partner = standing.choose_partner(suspect, ports)
-                retests[suspect.id, partner.id] = _retest(plan, suspect, partner, failed)
+        for suspect, partner in standing.partners_on(ports).items():
+            retests[suspect.id, partner.id] = _retest(plan, suspect, partner, standing.suspects[suspect.id])
     jobs = _repeats(observations, standing.broken) + [job for pair in in_rounds(retests) for job in retests[pair]]
     if standing.suspects and not any(isinstance(job, PathsJob) for job in run.jobs):
         jobs += _fabric_probes(plan, run, standing.broken)

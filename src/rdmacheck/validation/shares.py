@@ -18,17 +18,17 @@ def shares(plan: Plan, run: Run, jobs: list[Job], agents: Mapping[str, Agent], e
     for job in jobs:
         for host in dict.fromkeys(end.host for end in job.ends if end.host in agents):
             jobs_by_host[host].append(job)
-    ports = ports_of(run)
+    ports = ports_of(run) if plan.nftables else {}
     deadline = deadline_for(plan, jobs)
     for host, own_jobs in jobs_by_host.items():
         ends = {end for job in own_jobs for end in job.ends}
-        uncounted = [end for end in ends if end.host == host and not ports[end].has_byte_counters]
+        uncounted = [end for end in ends if plan.nftables and end.host == host and not ports[end].has_byte_counters]
         yield Share(
             host,
             jobs=[{**msgspec.to_builtins(job), "seed": run.id} for job in own_jobs],
             peers={end.host: agents[end.host].endpoint for end in ends if end.host in agents},
             deadline=deadline,
             peer_timeout=PEER_TIMEOUT_SECONDS,
-            nftables=[f"{end.device}/{end.port}" for end in uncounted if plan.nftables],
+            nftables=[f"{end.device}/{end.port}" for end in uncounted],
             optional_counters=list(plan.optional_counters),
         )

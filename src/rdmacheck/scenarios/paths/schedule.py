@@ -17,6 +17,8 @@ from rdmacheck.topology.planner import Planner, PortPair, job_settings, largest_
 _SMALL_RAIL, _SMALL_LEAF = 8, 3
 #: Between two leaves with few ports, each pair has more flows, so that every uplink still gets some.
 _FEW_PAIRS = 4
+#: A port that has a leaf to itself would else meet every port of a next leaf that is all the rest of its rail.
+_MOST_PEERS_ON_A_LEAF = 32
 _MOST_FLOWS = 64
 #: Labels from 1 to 16,383 give a source port each.
 _LABEL_BLOCKS = 16_383 // _MOST_FLOWS
@@ -134,7 +136,8 @@ def _within(ports: Ports, is_whole_rail: bool) -> list[Probe]:
 
 
 def _between_leaves(one: Ports, other: Ports) -> list[Probe]:
-    count = max(len(one), len(other))
+    fewer, more = sorted((len(one), len(other)))
+    count = min(more, fewer * _MOST_PEERS_ON_A_LEAF)
     share = 2 if count < _FEW_PAIRS else 1
     return [((one[index % len(one)], other[index % len(other)]), share) for index in range(count)]
 
@@ -144,10 +147,16 @@ def _between_rails(one_rail: list[Ports], other_rail: list[Ports]) -> Iterator[P
     for index in range(max(len(one_rail), len(other_rail))):
         for turn in (0, 1):
             own, others = one_rail[index % len(one_rail)], other_rail[(index + turn) % len(other_rail)]
-            port = own[turn % len(own)]
-            peers = [peer for peer in reversed(others) if _can_route(port, peer)]
-            if peers:
+            # Where a rail has fewer leaves than the other, they come round again, each time with other ports.
+            port = own[(2 * (index // len(one_rail)) + turn) % len(own)]
+            if peers := _two_peers(port, others, skipped=2 * (index // len(other_rail))):
                 yield (port, peers[turn % len(peers)]), 2
+
+
+def _two_peers(port: SurveyedPort, leaf: Ports, skipped: int) -> Ports:
+    """Counted from the leaf's last port."""
+    backwards = (leaf[(-1 - skipped - step) % len(leaf)] for step in range(len(leaf)))
+    return list(itertools.islice((peer for peer in backwards if _can_route(port, peer)), 2))
 
 
 def _can_route(port: SurveyedPort, peer: SurveyedPort) -> bool:

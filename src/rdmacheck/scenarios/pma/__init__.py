@@ -62,7 +62,7 @@ def _pairs(planner: Planner, rail: Rail) -> list[PortPair]:
     pairs = pairs_of("ring", targets)
     if planner.plan.focus:
         # Each pair that failed may have failed in this.
-        pairs += [pair for pair in planner.pairs if pair[0] in targets and pair[1] in targets]
+        pairs += filter(set(targets).issuperset, planner.pairs)
     return pairs
 
 

@@ -21,8 +21,9 @@ _NO_PEER = (
 def schedule_transfers(planner: Planner) -> None:
     everywhere = [workload for workload in planner.plan.workloads if workload.source is None]
     workloads = {pair: list(everywhere) for pair in planner.pairs}
+    rails = [{port.id.host: port for port in rail} for rail in planner.all_rails]
     for workload in planner.plan.workloads:
-        if workload.source is not None and (pair := _named_pair(planner, workload)):
+        if workload.source is not None and (pair := _named_pair(planner, rails, workload)):
             workloads.setdefault(pair, []).append(workload)
     for pair in in_rounds(workloads):
         for workload in workloads[pair]:
@@ -54,9 +55,8 @@ def _can_connect(planner: Planner, pair: PortPair, transport: str, ip: int) -> b
     return not any(reasons.values())
 
 
-def _named_pair(planner: Planner, workload: PlannedWorkload) -> PortPair | None:
-    for rail in planner.all_rails:
-        by_host = {port.id.host: port for port in rail}
+def _named_pair(planner: Planner, rails: list[dict[str, SurveyedPort]], workload: PlannedWorkload) -> PortPair | None:
+    for by_host in rails:
         if workload.source in by_host and workload.destination in by_host:
             return by_host[workload.source], by_host[workload.destination]
     planner.miss(_CHECK, (), f"{workload.source} -> {workload.destination}: the two have no usable ports on one rail")
