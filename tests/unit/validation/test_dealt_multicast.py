@@ -18,7 +18,7 @@ from rdmacheck.scenarios.multicast.dealing import overlapping
 from rdmacheck.topology.groups import joined_groups
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import schedule
-from tests.unit.validation.evidence import port, run_of, worst
+from tests.unit.validation.evidence import on_subnet, port, run_of, worst
 from tests.unit.validation.groups import record_multicast
 from tests.unit.validation.stand_in import load_of
 
@@ -101,6 +101,14 @@ def test_no_two_jobs_have_one_ethernet_address_and_each_keeps_its_scope(groups):
 def test_an_address_that_a_plan_lists_twice_is_not_used_by_both_at_once():
     jobs = planned(40, (GROUP, GROUP)).jobs
     assert len({job.group for job in jobs}) == len(jobs)
+
+
+@pytest.mark.parametrize("routed", [(True, False), (False, True)])
+def test_a_routed_group_and_its_leaves_do_not_use_one_address_at_once(routed):
+    run = run_of({f"n{number}": port(**on_subnet(number // 4)) for number in range(40)})
+    entries = [{"group": GROUP, "routed": each} for each in routed]
+    jobs, _ = schedule(parse_plan({"workloads": [], "pma": False, "multicast": entries}), run)
+    assert {job.group for job in jobs if job.is_dealt}.isdisjoint(job.group for job in jobs if not job.is_dealt)
 
 
 def test_a_pass_says_what_it_covers_and_is_the_same_once_saved(tmp_path):

@@ -46,23 +46,30 @@ class _Subnet:
     def is_named(self) -> bool:
         return bool(self.group.senders or self.group.members)
 
+    @property
+    def most_in_a_job(self) -> int:
+        return self.group.hosts_per_job or _HOSTS_PER_JOB
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.ports) > self.most_in_a_job
+
 
 def schedule_groups(planner: Planner) -> None:
     addresses = Addresses((group.group for group in planner.plan.multicast), len(planner.rails))
-    dealt: set[str] = set()
+    # A plan may list an address twice, and dealt jobs do not wait for all of another entry's, nor they for them.
+    used: set[str] = set()
+    used_by_dealt: set[str] = set()
     for group in planner.plan.multicast:
         subnets = _subnets(planner, group, addresses)
         for subnet in subnets:
-            if len(subnet.ports) <= _bound(group):
-                planner.add(_job(planner.plan, subnet, subnet.address, list(range(len(subnet.ports))), subnet.senders))
-            else:
-                # Where a plan lists an address twice, the first entry's jobs may still be running.
-                _deal(planner, subnet, addresses, keeps_address=subnet.address not in dealt)
-        dealt.update(subnet.address for subnet in subnets)
-
-
-def _bound(group: MulticastGroup) -> int:
-    return group.hosts_per_job or _HOSTS_PER_JOB
+            if subnet.is_large:
+                _deal(planner, subnet, addresses, keeps_address=subnet.address not in used)
+                continue
+            address = addresses.spare(group.group) if subnet.address in used_by_dealt else subnet.address
+            planner.add(_job(planner.plan, subnet, address, list(range(len(subnet.ports))), subnet.senders))
+        used.update(subnet.address for subnet in subnets)
+        used_by_dealt.update(subnet.address for subnet in subnets if subnet.is_large)
 
 
 def _subnets(planner: Planner, group: MulticastGroup, addresses: Addresses) -> list[_Subnet]:
@@ -149,7 +156,7 @@ def _deal(planner: Planner, subnet: _Subnet, addresses: Addresses, keeps_address
 
 
 def _casts(subnet: _Subnet) -> list[Cast]:
-    ports, members, most = len(subnet.ports), sorted(subnet.members), _bound(subnet.group)
+    ports, members, most = len(subnet.ports), sorted(subnet.members), subnet.most_in_a_job
     if subnet.group.senders:
         return casts_of_named_senders(ports, subnet.senders, members, most)
     if subnet.group.members:
