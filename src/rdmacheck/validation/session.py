@@ -24,6 +24,7 @@ from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
 from rdmacheck.evidence.store import RunFolder
 from rdmacheck.plan import Plan, parse_plan
+from rdmacheck.support.batches import batches
 from rdmacheck.support.owner import has_ended
 from rdmacheck.validation.agents import (
     CONTROL,
@@ -47,6 +48,8 @@ _CALL_OVERHEAD_SECONDS = 20
 _COLLECT_SECONDS = 10
 #: How late an agent may answer; and one that its peers or an earlier call have waited for in vain.
 _PATIENCE_SECONDS, _SHORT_PATIENCE_SECONDS = 25, 6
+#: A share of eight rails takes over 1 MB of memory, so a large fleet's are not all read together.
+_SHARES_AT_ONCE = 512
 _STUCK = "its agent is stuck past the run's deadline, probably in a call to the driver."
 
 
@@ -165,7 +168,11 @@ class Session:
         return jobs
 
     def submit(self, fleet: Fleet) -> None:
-        shared, agents = self._shared, self._agents(fleet.hosts)
+        for hosts in batches(fleet.hosts, _SHARES_AT_ONCE):
+            self._submit(fleet, hosts)
+
+    def _submit(self, fleet: Fleet, hosts: Sequence[str]) -> None:
+        shared, agents = self._shared, self._agents(hosts)
         requests = {}
         for host, agent in agents.items():
             if agent.request:
