@@ -16,7 +16,7 @@ from rdmacheck.lab.api import EMULATOR
 from rdmacheck.lab.emulator.stock.line import OPEN_CM
 from rdmacheck.lab.emulator.stock.service import Served
 from tests.lab.rdma_core_suite import RECORDING, run_suite
-from tests.lab.stock_programs import LISTENING, between_nodes, counters, offering, running
+from tests.lab.stock_programs import AT_REST, LISTENING, between_nodes, counters, offering, running
 from tests.lab.support import rdmacheck, wait_until
 from tests.lab.validation import NOTHING, cluster
 
@@ -45,8 +45,8 @@ def findings(lab, case):
     return dict(line.split(": ") for line in lab.run("node1", f"with-rdma /tmp/verbs {case}").stdout.splitlines())
 
 
-def descriptors(lab, daemon):
-    return int(lab.run("node1", f"ls /proc/{daemon}/fd | wc -l").stdout)
+def descriptors(lab, node):
+    return int(lab.run(node, f"ls /proc/{DAEMON}/fd | wc -l").stdout)
 
 
 # Finding the devices
@@ -215,10 +215,9 @@ def test_a_group_is_joined_through_rdma_cm(lab):
 def test_a_port_that_nobody_listens_on_rejects_and_one_that_is_taken_cannot_be_bound(lab):
     refused = lab.run("node2", f"rping -c -a {address(lab, 'node1')}", check=False)
     assert "RDMA_CM_EVENT_REJECTED, error 8" in refused.stderr
-    with running(lab, "node1", "sh -c 'echo $$; exec rping -s -p 7175'") as server:
-        first = server.stdout.readline()
+    with running(lab, "node1", "rping -s -p 7175"):
         lab.run("node1", offering(7175))
-        second = lab.run("node1", f"rping -s -p 7175 -a {address(lab, 'node1')}; kill {first}")
+        second = lab.run("node1", f"rping -s -p 7175 -a {address(lab, 'node1')}", check=False)
     assert "Address already in use" in second.stderr
 
 
@@ -233,7 +232,9 @@ def test_a_lost_request_is_repeated_and_a_killed_client_is_disconnected(lab):
             wait_until(lambda: counters(lab, "node2")["sent_pkts"] > before, "the first request")
             lab.heal()
             assert client.stdout.readline().startswith("ping data")
-            lab.run("node2", f"kill -KILL {victim}")
+            # With a read under way, the server could end on that read's error before it hears of the client's end.
+            lab.run("node2", f"kill -STOP {victim}")
+            lab.run_in_fabric(["sh", "-c", AT_REST])
         assert "DISCONNECT EVENT" in server.communicate(timeout=100)[0]
 
 
@@ -243,7 +244,7 @@ def test_a_listener_on_every_address_hears_a_device_that_has_come_back(lab):
         lab.run("node1", offering(7178))
         lab.fault("device-missing", "node1")
         lab.heal()
-        wait_until(lambda: lab.run("node2", client, check=False).returncode == 0, "a connection", 20)
+        wait_until(lambda: lab.run("node2", client, check=False).returncode == 0, "a connection")
 
 
 def test_a_signal_ends_a_wait_for_an_event(lab):
@@ -265,7 +266,7 @@ def test_a_program_whose_second_thread_waits_for_an_event_can_be_stopped_and_con
         pid = int(server.stdout.readline())
         lab.run("node1", f"{offering(7177)}; kill -STOP {pid}")
         states = f"grep -h ^State /proc/{pid}/task/*/status"
-        wait_until(lambda: lab.run("node1", states).stdout.count("stopped") == 2, "both threads to stop", 20)
+        wait_until(lambda: lab.run("node1", states).stdout.count("stopped") == 2, "both threads to stop")
         lab.run("node1", f"kill -CONT {pid}")
         lab.run("node2", f"timeout 60 rping -c -C 1 -p 7177 -a {address(lab, 'node1')}")
 
@@ -325,22 +326,23 @@ def test_mistakes_get_errors(lab):
 
 
 def test_programs_that_crash_or_are_killed_leave_nothing_behind(lab):
-    daemon = lab.run("node1", f"echo {DAEMON}").stdout.strip()
-    before = descriptors(lab, daemon)
+    def is_tidy(node):
+        return descriptors(lab, node) <= before[node] and "emulator.pyz exec" not in lab.run(node, "ps axww").stdout
+
+    before = {node: descriptors(lab, node) for node in lab.nodes}
     crashed = lab.run("node1", "ulimit -c 0; with-rdma /tmp/verbs crash; echo $?")
     assert crashed.stdout == "shrinking the device: refused\na command at a bad address: EFAULT\n134\n"
 
-    endless, received = "ib_write_bw -d rxe0 -F -D 90 -u 10", counters(lab, "node1")["rcvd_pkts"]
+    endless, received = "ib_write_bw -d rxe0 -F -D 90", counters(lab, "node1")["rcvd_pkts"]
     with running(lab, "node1", f"sh -c 'echo $$; exec {endless}'") as server:
         victim = server.stdout.readline()
         lab.run("node1", LISTENING)
-        with running(lab, "node2", f"{endless} node1") as client:
+        # The client may never notice: perftest asks for 7 retries, which to rxe means without end.
+        with running(lab, "node2", f"{endless} node1"):
             wait_until(lambda: counters(lab, "node1")["rcvd_pkts"] > received + 100, "traffic")
             lab.run("node1", f"kill -KILL {victim}")
-            assert "Completion with error at client" in client.communicate(timeout=100)[0]
-
-    wait_until(lambda: descriptors(lab, daemon) <= before, "the daemon to free what they had")
-    wait_until(lambda: "emulator.pyz exec" not in lab.run("node1", "ps axww").stdout, "the brokers to end")
+            wait_until(lambda: is_tidy("node1"), "the server's broker to end, and its daemon to free what it had")
+    wait_until(lambda: is_tidy("node2"), "the same of the client")
     assert findings(lab, "data")["inline"] == "hello"
 
 
