@@ -1,8 +1,10 @@
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
+import paramiko
 import pytest
 from hypothesis import settings
 
@@ -17,3 +19,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Tests start rdmacheck and ansible-playbook by name, from the environment that runs pytest.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin", "/sbin"])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _paramiko_hangs_up():
+    """testinfra never closes a connection, and once its ProxyCommand has ended, paramiko's thread spins for ever."""
+    yield
+    for thread in threading.enumerate():
+        if isinstance(thread, paramiko.Transport):
+            thread.close()
