@@ -5,11 +5,13 @@ from typing import Any
 from ansible_collections.rdmacheck.fabric.plugins.plugin_utils.task import Task
 from rdmacheck.actions.outcome import failure
 from rdmacheck.engine.ansible.fleet import AnsibleFleet
+from rdmacheck.engine.bundle import prepare
 from rdmacheck.engine.fleet import NodeFunction
 
 _LINK = NodeFunction("provision.link:manage_link", "rdma_link")
 _ERDMA = NodeFunction("provision.erdma:manage_erdma", "rdma_erdma")
 _EMULATOR = NodeFunction("provision.emulator_install:converge", "rdma_emulator")
+prepare(_LINK, _ERDMA, _EMULATOR)
 
 
 def manage_link(task: Task, arguments: dict[str, Any]) -> dict[str, Any]:
