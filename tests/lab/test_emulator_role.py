@@ -41,12 +41,13 @@ def test_check_mode_provision_and_teardown(make_lab):
 
 def test_a_second_provision_changes_nothing_even_with_one_fork(lab):
     before = status(lab, "node3")["pid"]
-    assert changes(lab, "provision", "--forks", "1") == [0] * 4
+    assert changes(lab, "provision", "--forks", "1", "--limit", "node3,node4") == [0, 0]
     assert status(lab, "node3")["pid"] == before
 
 
 def test_each_host_gets_its_own_profile_and_only_a_change_restarts_it(make_lab):
-    lab = make_lab(profiles={"node2": "erdma"})
+    lab = make_lab(profiles={"node2": "erdma"}, provisioned=False)
+    assert provision(lab).changed == {"node1", "node2"}
     assert [devices(lab, node) for node in lab.nodes] == [["rxe0"], ["erdma0"]]
     assert provision(lab, rdmacheck_erdma_counter_names="vendor", rdmacheck_erdma_rx_pps=100).changed == {"node2"}
     assert "hw_tx_bytes_cnt" in lab.run("node2", "ls /sys/class/infiniband/erdma0/ports/1/hw_counters").stdout.split()

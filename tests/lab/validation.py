@@ -7,7 +7,12 @@ import sys
 
 import testinfra
 
+from rdmacheck.engine import Target
+from rdmacheck.engine.reach import open_fleet
+from rdmacheck.plan import parse_plan
 from rdmacheck.testing.cluster import Cluster
+from rdmacheck.testing.outcome import Outcome
+from rdmacheck.validation.direct import gather_from
 from tests.lab.support import rdmacheck, wait_until
 
 NOTHING = {"workloads": [], "multicast": [], "pma": False}
@@ -16,8 +21,20 @@ ENDLESS = {"size": 1024, "count": 10**7}
 
 
 def cluster(lab):
-    """The lab over testinfra, which is the quickest way to the agents and checks."""
+    """The lab over testinfra."""
     return Cluster(testinfra.get_hosts([f"ssh://{node}" for node in lab.nodes], ssh_config=str(lab.ssh_config)))
+
+
+def run_plan(lab, plan=None, *, hosts=None):
+    """The outcome of a validation by the cheapest way to the agents and checks: this process, and one ssh a host."""
+    target = Target(nodes=tuple(hosts or lab.nodes), ssh_config=lab.ssh_config)
+    with open_fleet(target, keep_open=True) as fleet:
+        return Outcome(gather_from(fleet, parse_plan(plan or {})))
+
+
+def node_set(lab):
+    """The command's options for the whole lab with no Ansible, which costs seconds a run."""
+    return ["-w", ",".join(lab.nodes), "--ssh-config", lab.ssh_config]
 
 
 def findings(results):
@@ -33,8 +50,17 @@ def plan_file(directory, **plan):
 
 
 def validate(lab, *arguments, command="validate"):
-    """The exit status and the JSON document."""
-    done = rdmacheck(command, "-i", lab.inventory, "--format", "json", *arguments)
+    """The exit status and the JSON document, through Ansible."""
+    return _json_of(command, "-i", lab.inventory, *arguments)
+
+
+def validate_nodes(lab, *arguments, command="validate"):
+    """The same over a node set."""
+    return _json_of(command, *node_set(lab), *arguments)
+
+
+def _json_of(*arguments):
+    done = rdmacheck(*arguments, "--format", "json")
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
 

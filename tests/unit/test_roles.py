@@ -13,7 +13,7 @@ import yaml
 from rdmacheck.actions.outcome import judged
 from rdmacheck.reports.report import Report
 from rdmacheck.results import Cause, HostPlace, LinkPlace, Result, Verdict
-from tests.lab.support import rdmacheck
+from tests.lab.support import ANSIBLE_PLAYBOOK, rdmacheck
 from tests.unit.audit.support import card_files, write_tree
 
 pytestmark = pytest.mark.ansible_version
@@ -23,7 +23,7 @@ LATER = {"ansible.builtin.debug": {"msg": "the play went on"}}
 
 
 def playbook(*arguments, **environment):
-    command = [sys.executable, "-m", "ansible.cli.playbook", *map(str, arguments)]
+    command = [*ANSIBLE_PLAYBOOK, *map(str, arguments)]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL, "timeout": 200}
     return subprocess.run(command, text=True, env=os.environ | environment, **options)
 
