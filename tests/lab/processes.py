@@ -32,3 +32,14 @@ def supervisor_of(runtime):
 def in_network(namespace):
     """The processes in a network namespace, which is named as /proc/self/ns/net reads inside it."""
     return [pid for pid, name in _each_process(lambda folder: os.readlink(folder / "ns/net")) if name == namespace]
+
+
+@contextlib.contextmanager
+def pinned(namespaces):
+    """Keep the network namespaces' names from going to another test's lab once their processes have ended."""
+    with contextlib.ExitStack() as pins:
+        for namespace in namespaces:
+            for pid in in_network(namespace):
+                with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                    pins.enter_context(open(f"/proc/{pid}/ns/net", "rb"))
+        yield

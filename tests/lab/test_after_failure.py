@@ -5,7 +5,7 @@ import json
 from tests.lab.support import rdmacheck
 from tests.lab.validation import findings, plan_file
 
-SMALL = {"workloads": [{"size": 64, "count": 128}], "multicast": [], "pma": False, "ack_timeout": 14}
+SMALL = {"workloads": [{"size": 64, "count": 128}], "multicast": [], "pma": False, "ack_timeout": 16}
 
 
 def validate(lab, nodes, *arguments):

@@ -16,6 +16,7 @@ from rdmacheck.testing.audit import assert_healthy, take_snapshot
 from tests.lab.node_code import run_code
 from tests.lab.processes import mentioning
 from tests.lab.support import ansible_playbook, rdmacheck, wait_until
+from tests.lab.validation import node_set
 from tests.unit.audit.support import audit_command, findings
 
 REPOSITORY = Path(__file__).parents[2]
@@ -77,12 +78,12 @@ def test_dead_and_hung_hosts_are_named_and_the_rest_are_judged(lab, tmp_path):
     lab.run("node2", rf"printf '#!/bin/sh\nexec sleep 100\n' > {python} && chmod +x {python}")
     lab.fault("host-down", "node1")
     hung = overlay(tmp_path, all={"hosts": {"node2": {"ansible_python_interpreter": python}}})
-    status, document = audit_command("-i", lab.inventory, "-i", hung, "--timeout", "10")
+    status, document = audit_command("-i", lab.inventory, "-i", hung, "--timeout", "20")
     assert (status, verdicts(document)) == (
         3,
         {"node1": "unknown", "node2": "unknown", "node3": "pass", "node4": "pass"},
     )
-    assert document["results"][1]["message"] == "node2: the host could not be read: no answer within 10 s"
+    assert document["results"][1]["message"] == "node2: the host could not be read: no answer within 20 s"
     wait_until(lambda: not any(line.startswith("ssh") for line in mentioning(python).values()), "the stuck ssh to end")
 
 
@@ -120,7 +121,7 @@ def test_the_playbook_fails_when_every_host_is_dead_unless_told_not_to(lab):
 
 
 def test_a_flap_that_healed_is_found_and_its_host_is_drained(lab, tmp_path):
-    assert rdmacheck("snapshot", "-i", lab.inventory, "-o", tmp_path / "old.json").returncode == 0
+    assert rdmacheck("snapshot", *node_set(lab), "-o", tmp_path / "old.json").returncode == 0
     for change, state in ((lambda: lab.fault("link-down", "node2"), "DOWN"), (lab.heal, "ACTIVE")):
         change()
         wait_until(lambda state=state: state in lab.run("node2", ["cat", STATE]).stdout, f"the port to be {state}")

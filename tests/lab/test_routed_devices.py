@@ -9,6 +9,7 @@ from rdmacheck.lab.emulator.core.pacing import PACING_PORT
 from tests.lab import processes
 from tests.lab.flows import read_pcap
 from tests.lab.support import play, provision, rdmacheck, wait_until
+from tests.lab.validation import node_set, run_plan
 
 DEVICES = "/sys/class/infiniband"
 
@@ -53,12 +54,13 @@ def wait_for_growth(lab, name, amount):
 
 
 def traffic(lab, device, *workload):
-    ends = ("--from", "node1", "--to", "node2", "-e", json.dumps({"rdmacheck_devices": [device]}))
-    return json.loads(rdmacheck("traffic", "-i", lab.inventory, *ends, *workload, "--format", "json").stdout)
+    ends = ("--from", "node1", "--to", "node2", "-e", f"rdmacheck_devices={device}")
+    return json.loads(rdmacheck("traffic", *node_set(lab), *ends, *workload, "--format", "json").stdout)
 
 
 def test_each_rail_has_a_device_of_its_own_from_provision_to_teardown(make_lab):
-    lab = make_lab(1, rails=3, profile="erdma")
+    lab = make_lab(1, rails=3, profile="erdma", provisioned=False)
+    provision(lab)
     assert interfaces(lab, "node1") == {"erdma0": "data0", "erdma1": "data1", "erdma2": "data2"}
     first, second, third = daemons(lab, "node1")
     lab.fault("bad-magic", "node1", rail=2)
@@ -94,12 +96,9 @@ def test_interfaces_that_cannot_be_served_are_refused_before_any_change(make_lab
         lab.start_background()
 
 
-def test_a_healthy_routed_lab_validates_on_every_rail(routed, tmp_path):
-    (tmp_path / "plan.yml").write_text("multicast: []\n")
-    done = rdmacheck("validate", "-i", routed.inventory, "--plan", tmp_path / "plan.yml", "--format", "json")
-    assert done.returncode == 0, done.stdout
-    passed = [result for result in json.loads(done.stdout)["results"] if result["verdict"] == "pass"]
-    assert {result["device"] for result in passed if result["check"] == "accounting"} == {"rxe0", "rxe1"}
+def test_a_healthy_routed_lab_validates_on_every_rail(routed):
+    results = run_plan(routed, {"multicast": []}).assert_passed().results
+    assert {each.device for each in results if (each.check, each.verdict) == ("accounting", "pass")} == {"rxe0", "rxe1"}
 
 
 def test_a_device_is_paced_through_the_routers_of_its_own_rail(routed, tmp_path):
@@ -158,8 +157,9 @@ def test_background_traffic_returns_after_a_fault_and_ends_with_the_lab(make_lab
     lab.heal()
     wait_for_growth(lab, "rcvd_bytes", 100_000)
     networks = [lab.run(node, "readlink /proc/self/ns/net").stdout.strip() for node in lab.nodes]
-    lab.down()
-    assert [processes.in_network(network) for network in networks] == [[], []]
+    with processes.pinned(networks):
+        lab.down()
+        assert [processes.in_network(network) for network in networks] == [[], []]
 
 
 def test_background_traffic_ends_at_its_time_limit(routed):

@@ -260,7 +260,8 @@ def test_down_leaves_no_switch_and_no_capture(make_lab, tmp_path):
     listed = lab.run_in_fabric(["sh", "-c", "readlink /proc/[0-9]*/ns/net"], check=False)
     networks = set(listed.stdout.split())
     assert len(networks) == len(["fabric", "node1", "node2", "leaf1", "leaf2", "spine1"])
-    lab.down()
-    assert [pid for network in networks for pid in processes.in_network(network)] == []
+    with processes.pinned(networks):
+        lab.down()
+        assert [pid for network in networks for pid in processes.in_network(network)] == []
     assert not runtime.exists()
     assert capture.path.read_bytes()[:4] in (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4")

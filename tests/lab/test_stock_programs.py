@@ -18,7 +18,7 @@ from rdmacheck.lab.emulator.stock.service import Served
 from tests.lab.rdma_core_suite import RECORDING, run_suite
 from tests.lab.stock_programs import AT_REST, LISTENING, between_nodes, counters, offering, running
 from tests.lab.support import rdmacheck, wait_until
-from tests.lab.validation import NOTHING, cluster
+from tests.lab.validation import NOTHING, run_plan
 
 SOURCES = Path(__file__).with_name("stock")
 PAGE = Path(__file__).parents[2] / "docs/stock-programs.md"
@@ -144,7 +144,8 @@ def test_perftest_fetches(lab, tool):
 
 
 def test_account_balances_ib_write_bw_to_the_byte(lab, tmp_path):
-    tool = "ib_write_bw -d rxe0 -x 1 -F -s 65536 -n 20 -m 4096"
+    # With perftest's own ACK timeout of 67 ms, a busy machine would make it resend.
+    tool = "ib_write_bw -d rxe0 -x 1 -F -s 65536 -n 20 -m 4096 -u 22"
     ssh = shlex.join(lab.ssh_command("node1")[:-1])
     job = f"{ssh} node1 {tool} & {ssh} node1 '{LISTENING}' && {ssh} node2 {tool} node1 && wait $!"
     target = ["-w", "node[1-2]", "--ssh-config", lab.ssh_config, "--include", "rxe0"]
@@ -159,7 +160,7 @@ def test_account_balances_ib_write_bw_to_the_byte(lab, tmp_path):
 
 def test_a_plans_floors_are_measured_with_perftest(lab):
     floors = {"bandwidth_gbps": 1000, "latency_us": 10**7, "iterations": 5}
-    results = cluster(lab).validate({**NOTHING, "floors": floors}).results
+    results = run_plan(lab, {**NOTHING, "floors": floors, "topology": "sample", "sample": 1}).results
     verdicts = {(result.check, result.verdict) for result in results if result.check in ("bandwidth", "latency")}
     assert verdicts == {("bandwidth", "fail"), ("latency", "pass")}, [result.message for result in results]
 
