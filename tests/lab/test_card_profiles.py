@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.lab.node_code import run_code
+from tests.lab.validation import node_set
 from tests.unit.audit.support import audit_command
 
 CARDS = {"node1": "mlx5", "node2": "bnxt_re", "node3": "irdma"}
@@ -31,7 +32,7 @@ def cards(make_module_lab):
 
 
 def test_the_audit_recognises_each_card_knows_every_counter_and_passes(cards, tmp_path):
-    status, document = audit_command("-i", cards.inventory, "--save", tmp_path / "snapshot.json")
+    status, document = audit_command(*node_set(cards), "--save", tmp_path / "snapshot.json")
     # An unknown driver or counter would be a warning.
     assert (status, document["verdict"]) == (0, "pass"), document["results"]
     assert {result["host"]: result["emulated"] for result in document["results"]} == CARDS

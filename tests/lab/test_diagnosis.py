@@ -7,7 +7,7 @@ import pytest
 
 from rdmacheck.lab.api import EMULATOR
 from tests.lab.support import ansible_playbook
-from tests.lab.validation import NOTHING, cluster, findings, plan_file, validate
+from tests.lab.validation import NOTHING, findings, plan_file, run_plan, validate
 
 #: The default plan, but quicker to give up on a dead path.
 IMPATIENT = {"retry_count": 3}
@@ -26,13 +26,12 @@ IMPATIENT = {"retry_count": 3}
         ("counter-skew", "node3"),
     ],
 )
-def test_a_fault_is_named_and_no_healthy_node_is_blamed(lab, tmp_path, fault, node):
+def test_a_fault_is_named_and_no_healthy_node_is_blamed(lab, fault, node):
     lab.fault(fault, node)
-    status, document = validate(lab, "--plan", plan_file(tmp_path, **IMPATIENT))
-    assert (status, findings(document["results"])) == (1, [("fail", fault, node)])
-    assert document["results"][0]["host"] == node
-    judged = {result["host"] for result in document["results"] if result["verdict"] == "pass"}
-    assert judged >= set(lab.nodes) - {node}
+    outcome = run_plan(lab, IMPATIENT)
+    assert (outcome.verdict, findings(outcome.results)) == ("fail", [("fail", fault, node)]), str(outcome)
+    assert outcome.results[0].host == node
+    assert {result.host for result in outcome.results if result.verdict == "pass"} >= set(lab.nodes) - {node}
 
 
 @pytest.mark.parametrize(
@@ -52,7 +51,7 @@ def test_a_fault_is_named_and_no_healthy_node_is_blamed(lab, tmp_path, fault, no
 )
 def test_each_check_fails_for_its_own_reason(lab, fault, plan, check, cause, words):
     lab.fault(fault, "node2")
-    outcome = cluster(lab).validate({**NOTHING, **plan}, hosts=["node1", "node2", "node3"])
+    outcome = run_plan(lab, {**NOTHING, **plan}, hosts=["node1", "node2", "node3"])
     assert findings(outcome.results) == [("fail", cause, "node2")], str(outcome)
     assert outcome.results[0].check == check
     assert words in outcome.results[0].message
@@ -66,7 +65,7 @@ def test_each_check_fails_for_its_own_reason(lab, fault, plan, check, cause, wor
 def test_two_bad_nodes_each_get_their_own_cause(lab, faults):
     for node, fault in faults.items():
         lab.fault(fault, node)
-    outcome = cluster(lab).validate(IMPATIENT)
+    outcome = run_plan(lab, IMPATIENT)
     assert sorted(findings(outcome.results)) == [("fail", fault, node) for node, fault in faults.items()], str(outcome)
 
 
@@ -74,7 +73,7 @@ def test_a_node_that_cannot_send_multicast_is_found_though_it_sends_in_no_phase(
     rule = "iifname d3 ip daddr 239.0.0.0/8 drop"
     lab.run_in_fabric(["nft", f"table bridge mute {{ chain in {{ type filter hook forward priority 0; {rule}; }}; }}"])
     try:
-        outcome = cluster(lab).validate({**NOTHING, "multicast": [{"group": "239.1.1.1"}]})
+        outcome = run_plan(lab, {**NOTHING, "multicast": [{"group": "239.1.1.1"}]})
     finally:
         lab.run_in_fabric(["nft", "delete table bridge mute"])
     assert findings(outcome.results) == [("fail", "multicast-drop", "node3")], str(outcome)
@@ -104,9 +103,7 @@ def test_a_resend_with_nothing_lost_is_only_a_warning(lab):
     with ThreadPoolExecutor() as pool:
         stalling = pool.submit(lab.run, "node2", f"{stall}; rm -f /tmp/calm", timeout=200)
         try:
-            outcome = cluster(lab).validate(
-                {**NOTHING, "workloads": [workload], "ack_timeout": 16}, hosts=["node1", "node2"]
-            )
+            outcome = run_plan(lab, {**NOTHING, "workloads": [workload], "ack_timeout": 16}, hosts=["node1", "node2"])
         finally:
             lab.run("node2", "touch /tmp/calm")
         stalling.result()

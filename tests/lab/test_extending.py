@@ -9,7 +9,7 @@ import pytest
 from rdmacheck.evidence.store import load_run, save_run
 from tests.lab.support import rdmacheck
 from tests.lab.test_docs import ROOT, blocks
-from tests.lab.validation import NOTHING, findings, plan_file
+from tests.lab.validation import NOTHING, findings, node_set, plan_file
 from tests.unit.audit.support import card_files, write_tree
 from tests.unit.reports.runs import THREE
 
@@ -69,7 +69,7 @@ def test_a_check_is_one_function_and_a_row(extended, tmp_path):
 def test_a_scenario_is_one_module_on_each_side_and_one_line(extended, lab, tmp_path):
     on_nodes = "plugins/module_utils/scenarios"
     command = extended(f"{on_nodes}/hello.py", "src/rdmacheck/scenarios/hello.py", f"{on_nodes}/table.py")
-    validate = ("validate", "-i", lab.inventory, "--plan", plan_file(tmp_path, **NOTHING, retry_count=1))
+    validate = ("validate", *node_set(lab), "--plan", plan_file(tmp_path, **NOTHING, retry_count=1))
     assert [(job["kind"], job["bytes"]) for job in command(*validate, "--dry-run")["jobs"]] == [("hello", 60)] * 4
     passed = command(*validate, "--save", tmp_path / "run.json")["results"]
     assert [(result["check"], result["verdict"]) for result in passed] == [("hello", "pass")] * 4

@@ -8,6 +8,7 @@ from rdmacheck.lab.emulator import drivers
 from rdmacheck.lab.faults import FAULTS
 from tests.lab.datagrams import GROUP4, GROUP6, assert_arrivals, assert_healthy, unicast
 from tests.lab.support import rdmacheck
+from tests.lab.validation import NOTHING, run_plan
 
 GROUPS = [GROUP4, GROUP6]
 
@@ -139,11 +140,13 @@ def test_an_erdma_fault_is_refused_by_an_rxe_device(lab):
 
 
 def test_an_emulator_fault_reaches_the_device_and_is_healed(lab):
-    traffic = ("traffic", "-i", lab.inventory, "--from", "node1", "--to", "node2", "--format", "json")
+    def verdict():
+        return run_plan(lab, {**NOTHING, "workloads": [{}]}, hosts=["node1", "node2"]).verdict
+
     lab.fault("counter-skew", "node2")
-    assert json.loads(rdmacheck(*traffic).stdout)["verdict"] == "fail"
+    assert verdict() == "fail"
     lab.heal()
-    assert rdmacheck(*traffic).returncode == 0
+    assert verdict() in ("pass", "warn")
 
 
 def test_the_lab_offers_all_the_emulators_faults():

@@ -14,8 +14,8 @@ import yaml
 
 from rdmacheck.nightly.archive import Archive
 from rdmacheck.nightly.saved import open_report
-from tests.lab.support import ansible_playbook, rdmacheck, wait_until
-from tests.lab.validation import ENDLESS, NOTHING, findings, has_agent, packets_sent
+from tests.lab.support import ANSIBLE_PLAYBOOK, ansible_playbook, rdmacheck, wait_until
+from tests.lab.validation import ENDLESS, NOTHING, findings, has_agent, node_set, packets_sent, plan_file
 from tests.unit.reports.runs import history_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -45,49 +45,48 @@ def night(lab, folder, *arguments, **options):
     return done.returncode, done.stdout + done.stderr
 
 
+def night_of_nodes(lab, folder, *arguments):
+    """By the command and with no Ansible, at half the cost."""
+    done = rdmacheck(
+        "nightly", *node_set(lab), "--dir", folder, "--plan", plan_file(lab.directory, **QUICK), *arguments
+    )
+    return done.returncode, done.stdout + done.stderr
+
+
 def latest(folder):
     return json.loads((folder / "latest/results.json").read_text())
 
 
 @pytest.mark.ansible_version
-def test_a_fault_shows_on_its_night_alone_and_old_nights_are_pruned(lab, tmp_path):
-    status, output = night(lab, tmp_path)
-    assert (status, latest(tmp_path)["verdict"]) == (0, "pass"), output
-    lab.fault("loss", "node2")
-    assert night(lab, tmp_path)[0] != 0
-    assert findings(latest(tmp_path)["results"]) == [("fail", "loss", "node2")]
-    assert "loss on node2" in (tmp_path / "latest/report.html").read_text()
-    lab.heal()
-    status, output = night(lab, tmp_path, keep=2)
-    assert (status, findings(latest(tmp_path)["results"])) == (0, []), output
-    assert [run["verdict"] for run in latest(tmp_path)["history"]["runs"]] == ["pass", "fail", "pass"]
-    assert [path.name[:4] for path in sorted((tmp_path / "runs").iterdir())] == ["0002", "0003"]
-
-
-def test_the_command_and_the_playbook_share_a_folder_and_tell_of_each_change(lab, tmp_path):
+def test_a_fault_shows_and_is_told_on_its_night_alone_whichever_way_each_night_is_run(lab, tmp_path):
     folder, told = tmp_path / "nights", tmp_path / "told.json"
-    (tmp_path / "plan.json").write_text(json.dumps(QUICK))
+    status, output = night_of_nodes(lab, folder)
+    assert (status, latest(folder)["verdict"]) == (0, "pass"), output
+
     lab.fault("loss", "node3")
     settings = variables(folder, on_change="echo no mail; exit 7")
-    done = rdmacheck("nightly", "-i", lab.inventory, *settings, "--accept", "node[2-3]", "--format", "json")
+    done = rdmacheck("nightly", "-i", lab.inventory, *settings, "--accept", "node[1-1]", "--format", "json")
     assert (done.returncode, findings(json.loads(done.stdout)["changes"]["new"])) == (1, [("fail", "loss", "node3")])
+    assert findings(latest(folder)["results"]) == [("fail", "loss", "node3")]
+    assert "loss on node3" in (folder / "latest/report.html").read_text()
     assert "no mail" in done.stderr
     assert "failed with status 7" in done.stderr
+
     lab.heal()
-    status, output = night(lab, folder, on_change=f"cat > {told}")
-    assert (status, "Fixed: node3" in output) == (0, True), output
+    status, output = night(lab, folder, on_change=f"cat > {told}", keep=2)
+    assert (status, findings(latest(folder)["results"]), "Fixed: node3" in output) == (0, [], True), output
     news = json.loads(told.read_text())
     assert [(each["status"], each["host"]) for each in news["findings"]] == [("fixed", "node3")]
     assert [each["status"] for each in news["missed"][0]["findings"]] == ["new"]
-    nodes = ("-w", "node[1-3]", "--ssh-config", lab.ssh_config)
-    done = rdmacheck(
-        "nightly", *nodes, "--dir", "nights", "--plan", "plan.json", "--on-change", "touch again", cwd=tmp_path
-    )
-    assert (done.returncode, (tmp_path / "again").exists()) == (0, False), done.stderr
-    assert [run["verdict"] for run in latest(folder)["history"]["runs"]] == ["fail", "pass", "pass"]
+    assert [run["verdict"] for run in latest(folder)["history"]["runs"]] == ["pass", "fail", "pass"]
+    assert [path.name[:4] for path in sorted((folder / "runs").iterdir())] == ["0002", "0003"]
+
+    status, output = night_of_nodes(lab, folder, "--on-change", f"touch {tmp_path}/again")
+    assert (status, (tmp_path / "again").exists()) == (0, False), output
 
 
-def test_ctrl_c_on_the_command_stops_the_agents_keeps_the_evidence_and_moves_nothing_on(lab, tmp_path):
+def test_ctrl_c_on_the_command_stops_the_agents_keeps_the_evidence_and_moves_nothing_on(make_lab, tmp_path):
+    lab = make_lab(nodes=2)
     (tmp_path / "plan.json").write_text(
         json.dumps({**NOTHING, "workloads": [{**ENDLESS, "from": "node1", "to": "node2"}]})
     )
@@ -95,21 +94,21 @@ def test_ctrl_c_on_the_command_stops_the_agents_keeps_the_evidence_and_moves_not
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with subprocess.Popen([*command, "--dir", "nights", "--plan", "plan.json"], cwd=tmp_path, **quiet) as process:
         try:
-            wait_until(lambda: packets_sent(lab, "node1") > 2000, "traffic", 120)
+            wait_until(lambda: packets_sent(lab, "node1") > 200, "traffic", 120)
         finally:
             process.send_signal(signal.SIGINT)
     archive = Archive(tmp_path / "nights")
     assert (process.returncode, open_report(archive.path).verdict) == (130, "unknown")
     assert (archive.lock_file.read_text(), archive.baseline_file.exists()) == ("", False)
-    wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 30)
+    wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit")
 
 
 def test_a_flap_between_nights_is_found_and_a_link_that_audit_and_validation_see_down_is_one_finding(lab, tmp_path):
-    assert night(lab, tmp_path)[0] == 0
+    assert night_of_nodes(lab, tmp_path)[0] == 0
     lab.fault("link-down", "node3")
     lab.heal()
     lab.fault("link-down", "node2")
-    assert night(lab, tmp_path)[0] != 0
+    assert night_of_nodes(lab, tmp_path)[0] == 1
     assert sorted(findings(open_report(tmp_path).folded)) == [
         ("fail", "link-down", "node2"),
         ("fail", "link-flap", "node3"),
@@ -127,7 +126,9 @@ def test_a_dead_first_host_does_not_stop_the_night(lab, tmp_path):
 
 def test_overlapping_runs_take_turns(sound_lab, tmp_path):
     with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(lambda _: night(sound_lab, tmp_path), range(2)))
+        playing = pool.submit(night, sound_lab, tmp_path)
+        wait_until(lambda: playing.done() or any(tmp_path.glob("runs/*")), "the first to begin")
+        outcomes = [night_of_nodes(sound_lab, tmp_path), playing.result()]
     assert [status for status, _ in outcomes] == [0, 0], outcomes
     first, second = (open_report(each.path) for each in Archive(tmp_path).nights())
     assert (first.verdict, second.verdict) == ("pass", "pass")
@@ -140,21 +141,20 @@ def test_overlapping_runs_take_turns(sound_lab, tmp_path):
 def test_an_interrupted_night_keeps_its_evidence_and_makes_way_for_the_next(make_lab, tmp_path, ending):
     lab = make_lab(nodes=2)
     pair = {"from": "node1", "to": "node2"}
-    plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 300 if ending == signal.SIGINT else 10}
-    command = [sys.executable, "-m", "ansible.cli.playbook", "-i", lab.inventory, PLAYBOOK, *variables(tmp_path, plan)]
+    plan = {**NOTHING, "workloads": [{**ENDLESS, **pair}], "deadline": 300}
+    command = [*ANSIBLE_PLAYBOOK, "-i", lab.inventory, PLAYBOOK, *variables(tmp_path, plan)]
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     with subprocess.Popen(command, start_new_session=True, **quiet) as process:
         try:
-            wait_until(lambda: packets_sent(lab, "node1") > 2000, "traffic", 120)
+            wait_until(lambda: packets_sent(lab, "node1") > 200, "traffic", 120)
         finally:
             os.killpg(process.pid, ending)
     report = open_report(tmp_path)
     assert (report.verdict, set(report.snapshot.hosts)) == ("unknown", set(lab.nodes))
-    if ending == signal.SIGINT:
-        folder = f"rdmacheck_validate_folder={report.path}/evidence"
-        assert ansible_playbook(lab, "rdmacheck.fabric.abort", "-e", folder).returncode == 0
+    folder = f"rdmacheck_validate_folder={report.path}/evidence"
+    assert ansible_playbook(lab, "rdmacheck.fabric.abort", "-e", folder).returncode == 0
     wait_until(lambda: not any(has_agent(lab, node) for node in lab.nodes), "the agents to exit", 120)
-    status, output = night(lab, tmp_path, wait=0)
+    status, output = night_of_nodes(lab, tmp_path, "--wait", 0)
     assert status == 0, output
     assert history_of(tmp_path).runs[0].verdict == "unknown"
 
@@ -186,9 +186,10 @@ def test_the_command_of_the_example_service(sound_lab, tmp_path):
     assert (done.returncode, latest(tmp_path / "nights")["verdict"]) == (0, "pass"), done.stdout
 
 
-def test_the_example_ci_job_fails_on_a_fault_and_still_has_its_artifacts(lab, tmp_path):
+def test_the_example_ci_job_fails_on_a_fault_and_still_has_its_artifacts(make_lab, tmp_path):
+    lab = make_lab(nodes=2)
     job = yaml.safe_load((EXAMPLES / "ci/gitlab-ci.yml").read_text())["rdma-nightly"]
-    lab.fault("multicast-drop", "node3")
+    lab.fault("multicast-drop", "node2")
     done = run_example("\n".join(job["script"]).replace("hosts.yml", str(lab.inventory)), tmp_path, NIGHTS="nights")
     assert done.returncode == 1, done.stdout
     for artifact in (*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]):

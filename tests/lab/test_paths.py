@@ -3,7 +3,7 @@
 import pytest
 
 from rdmacheck.scenarios.paths.facts import Coverage, Split
-from tests.lab.validation import NOTHING, cluster
+from tests.lab.validation import NOTHING, run_plan
 
 ONLY_PATHS = {**NOTHING, "paths": True}
 
@@ -25,7 +25,7 @@ def problems(outcome):
 
 
 def test_a_healthy_fabric_passes_with_every_link_crossed(routed):
-    outcome = cluster(routed).validate(ONLY_PATHS)
+    outcome = run_plan(routed, ONLY_PATHS)
     (result,) = outcome.results
     coverage = result.require(Coverage)
     assert (result.verdict, coverage.links_crossed, coverage.untraced_flows) == ("pass", 8, 0), str(outcome)
@@ -33,13 +33,13 @@ def test_a_healthy_fabric_passes_with_every_link_crossed(routed):
 
 def test_a_lossy_link_is_named(routed):
     routed.fault("loss", link=("leaf2", "spine2"))
-    outcome = cluster(routed).validate(ONLY_PATHS)
+    outcome = run_plan(routed, ONLY_PATHS)
     assert problems(outcome) == [(None, None, ("leaf2", "spine2"), "loss")], str(outcome)
 
 
 def test_a_switch_with_a_small_mtu_is_named(routed):
     routed.fault("mtu-mismatch", switch="spine1")
-    outcome = cluster(routed).validate(ONLY_PATHS)
+    outcome = run_plan(routed, ONLY_PATHS)
     assert problems(outcome) == [(None, "spine1", None, "mtu-mismatch")], str(outcome)
 
 
@@ -49,7 +49,7 @@ def test_a_split_bridge_is_one_finding_with_two_groups(lab):
     chain = f"chain in {{ type filter hook forward priority 0; {' '.join(rules)} }}"
     lab.run_in_fabric(["nft", f"table bridge split {{ {chain}; }}"])
     try:
-        outcome = cluster(lab).validate({**ONLY_PATHS, "workloads": [{"transport": "ud"}]})
+        outcome = run_plan(lab, {**ONLY_PATHS, "workloads": [{"transport": "ud"}]})
     finally:
         lab.run_in_fabric(["nft", "delete table bridge split"])
     assert problems(outcome) == [(None, None, None, "blocked-port")], str(outcome)

@@ -8,7 +8,16 @@ import pytest
 
 from tests.lab.node_code import run_code
 from tests.lab.support import rdmacheck, wait_until
-from tests.lab.validation import NOTHING, cluster, findings, packets_sent, plan_file, validate
+from tests.lab.validation import (
+    NOTHING,
+    findings,
+    node_set,
+    packets_sent,
+    plan_file,
+    run_plan,
+    validate,
+    validate_nodes,
+)
 
 ONE_WRITE = {**NOTHING, "workloads": [{"op": "write", "size": 20_000, "count": 20}], "retry_count": 3}
 
@@ -29,7 +38,7 @@ def places(results):
 
 
 def test_a_healthy_routed_lab_passes_the_default_plan_on_every_rail(mlx5):
-    status, document = validate(mlx5)
+    status, document = validate_nodes(mlx5)
     results = document["results"]
     assert (status, {result["verdict"] for result in results}) == (0, {"pass", "skip"})
     assert "MAD header" not in " ".join(result["message"] for result in results)
@@ -41,12 +50,12 @@ def test_a_healthy_routed_lab_passes_the_default_plan_on_every_rail(mlx5):
 def test_cards_that_lack_features_skip_them(make_lab, tmp_path):
     lab = make_lab(nodes=3, profile="irdma", profiles={"node3": "bnxt_re"})
     workloads = [{"op": "fetch_add"}, {"transport": "uc"}, {"op": "read", "from": "node2", "to": "node3"}]
-    status, document = validate(lab, "--plan", plan_file(tmp_path, workloads=workloads))
+    status, document = validate_nodes(lab, "--plan", plan_file(tmp_path, workloads=workloads))
     skipped = " ".join(result["message"] for result in document["results"] if result["verdict"] == "skip")
     assert (status, document["verdict"]) == (0, "pass")
     assert all(f"the device has no {feature}" in skipped for feature in ("atomics", "UC", "multicast"))
     lab.fault("counter-skew", "node2")
-    outcome = cluster(lab).validate(ONE_WRITE, hosts=["node1", "node2"])
+    outcome = run_plan(lab, ONE_WRITE, hosts=["node1", "node2"])
     assert [found[:2] for found in findings(outcome.results)] == [("fail", "counter-skew")], str(outcome)
 
 
@@ -62,13 +71,13 @@ def test_cards_that_lack_features_skip_them(make_lab, tmp_path):
 )
 def test_a_fault_on_one_rail_names_that_port(mlx5, fault, cause, device):
     mlx5.fault(fault, "node3", rail=1)
-    outcome = cluster(mlx5).validate(ONE_WRITE)
+    outcome = run_plan(mlx5, ONE_WRITE)
     assert places(outcome.results) == [("fail", cause, "node3", device)], str(outcome)
 
 
 def test_a_host_without_its_first_adapter_is_paired_on_the_right_rail(mlx5):
     mlx5.fault("device-missing", "node2", rail=0)
-    outcome = cluster(mlx5).validate(ONE_WRITE)
+    outcome = run_plan(mlx5, ONE_WRITE)
     assert places(outcome.results) == [("fail", "device-missing", "node2", None)], str(outcome)
     assert all(len({end.device for end in job.ends}) == 1 for job in outcome.run.jobs)
 
@@ -77,25 +86,23 @@ def test_a_dead_rail_fails_until_the_inventory_leaves_it_out(mlx5, tmp_path):
     for node in mlx5.nodes:
         mlx5.fault("link-down", node, rail=1)
     plan = plan_file(tmp_path, **ONE_WRITE)
-    assert findings(validate(mlx5, "--plan", plan)[1]["results"]) == [("fail", "link-down", None)]
+    assert findings(run_plan(mlx5, ONE_WRITE).results) == [("fail", "link-down", None)]
     assert validate(mlx5, "--plan", plan, "-e", "rdmacheck_devices=mlx5_0")[0] == 0
 
 
 def test_routed_multicast_fails_only_where_the_plan_demands_it_and_blames_no_host(mlx5):
-    outcome = cluster(mlx5).validate({**NOTHING, "multicast": [{"group": "239.1.1.1", "routed": True}]})
+    outcome = run_plan(mlx5, {**NOTHING, "multicast": [{"group": "239.1.1.1", "routed": True}]})
     assert findings(outcome.results) == [("fail", "multicast-drop", None)] * 2, str(outcome)
     assert "node[1-2] and node[3-4]" in outcome.results[0].message
 
 
 def test_named_senders_reach_named_members(lab):
     group = {"group": "239.1.1.1", "senders": ["node4"], "members": ["node[1-2]"]}
-    outcome = cluster(lab).validate({**NOTHING, "multicast": [group]}).assert_passed(allow_warnings=False)
+    outcome = run_plan(lab, {**NOTHING, "multicast": [group]}).assert_passed(allow_warnings=False)
     got = {each.host: sum(cell["copies"] for cell in each.details["queue_pairs"]) for each in outcome.results}
     assert got == {"node1": 32, "node2": 32, "node3": 0, "node4": 0}
     lab.fault("multicast-drop", "node2")
-    assert findings(cluster(lab).validate({**NOTHING, "multicast": [group]}).results) == [
-        ("fail", "multicast-drop", "node2")
-    ]
+    assert findings(run_plan(lab, {**NOTHING, "multicast": [group]}).results) == [("fail", "multicast-drop", "node2")]
 
 
 def test_the_gid_is_chosen_by_subnet_and_a_choice_that_matches_none_is_unknown(make_lab, tmp_path):
@@ -105,13 +112,13 @@ def test_the_gid_is_chosen_by_subnet_and_a_choice_that_matches_none_is_unknown(m
     plan, saved = plan_file(tmp_path, **ONE_WRITE), tmp_path / "run.json"
 
     def subnets(wanted):
-        status, _ = validate(lab, "--plan", plan, "--save", saved, "-e", f"rdmacheck_gids={wanted}")
+        status, _ = validate_nodes(lab, "--plan", plan, "--save", saved, "-e", f"rdmacheck_gids={wanted}")
         gids = json.loads(saved.read_text())["hosts"]["node1"]["ports"][0].get("gids", {})
         return status, [gid["subnet"] for gid in gids.values()]
 
     assert subnets("10.99.0.0/16") == (0, ["10.99.0.0/24"])
     assert subnets("vlan7") == (3, [])
-    done = rdmacheck("validate", "-i", lab.inventory, "-e", "rdmacheck_gids=10.99/x")
+    done = rdmacheck("validate", *node_set(lab), "-e", "rdmacheck_gids=10.99/x")
     assert (done.returncode, "write a subnet like" in done.stderr) == (2, True)
 
 
@@ -147,11 +154,11 @@ def monitored(lab, rate):
 def test_a_monitor_never_fails_a_sound_port_and_never_hides_a_miscounting_one(lab, rate):
     plan, pair = {"workloads": [{"size": 64, "count": 500}], "multicast": [{"group": "239.1.1.1"}]}, ["node1", "node2"]
     with monitored(lab, rate):
-        outcome = cluster(lab).validate(plan, hosts=pair)
+        outcome = run_plan(lab, plan, hosts=pair)
         assert findings(outcome.results) == [], str(outcome)
         for fault in ("counter-skew", "packet-skew"):
             lab.fault(fault, "node2")
-            outcome = cluster(lab).validate({**plan, "pma": False}, hosts=pair)
+            outcome = run_plan(lab, {**plan, "pma": False}, hosts=pair)
             lab.heal()
             assert "pass" not in {each.verdict for each in outcome.results if each.check == "accounting"}, str(outcome)
 
@@ -159,7 +166,7 @@ def test_a_monitor_never_fails_a_sound_port_and_never_hides_a_miscounting_one(la
 def test_background_traffic_on_every_port_gives_no_fail_and_no_unknown(mlx5):
     mlx5.start_background(seconds=200)
     try:
-        outcome = cluster(mlx5).validate({**ONE_WRITE, "pma": True, "multicast": [{"group": "239.1.1.1"}]})
+        outcome = run_plan(mlx5, {**ONE_WRITE, "pma": True, "multicast": [{"group": "239.1.1.1"}]})
     finally:
         mlx5.stop_background()
     assert findings(outcome.results) == [], str(outcome)

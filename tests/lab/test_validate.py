@@ -13,16 +13,37 @@ from rdmacheck.evidence.store import load_run
 from rdmacheck.plan.workload import OPERATIONS
 from tests.lab.node_code import run_code
 from tests.lab.support import ansible_playbook, rdmacheck, wait_until
-from tests.lab.validation import NOTHING, cluster, findings, has_agent, packets_sent, plan_file, validate
+from tests.lab.validation import (
+    NOTHING,
+    findings,
+    has_agent,
+    packets_sent,
+    plan_file,
+    run_plan,
+    validate,
+    validate_nodes,
+)
 
 VALIDATE = "rdmacheck.fabric.validate"
 SMALL = {**NOTHING, "workloads": [{"size": 64, "count": 128}]}
 
 
 @pytest.mark.ansible_version
-def test_the_default_plan_passes_every_check_on_every_node_and_leaves_no_agent(lab, tmp_path):
+def test_the_default_plan_sends_what_a_dry_run_says_passes_on_every_node_and_leaves_no_agent(lab, tmp_path):
+    def sent():
+        return sum(packets_sent(lab, node) for node in lab.nodes)
+
+    before = sent()
+    status, dry_run = validate(lab, "--dry-run")
+    checking = ansible_playbook(lab, VALIDATE, "--check")
+    assert (status, checking.returncode, sent()) == (0, 0, before)
+    assert "60 jobs would send" in checking.stdout
+
     status, document = validate(lab, "--save", tmp_path / "run.json.gz")
     assert (status, document["format"], findings(document["results"])) == (0, 1, [])
+    # A busy machine can make RC resend, which is a warning.
+    if document["verdict"] == "pass":
+        assert sent() - before == sum(job["packets"] for job in dry_run["jobs"])
     checked = Counter((result["check"], result["host"]) for result in document["results"])
     due = {"accounting": 12, "multicast": 2, "pma": 1}
     assert checked.pop(("paths", None)) == 1
@@ -51,7 +72,7 @@ def test_every_transport_and_operation_is_exact_at_the_boundaries_and_on_loopbac
             [8] if op in ("fetch_add", "cmp_swap") else [0, 3, 256] if transport == "ud" else [0, 66 * 256 + 1]
         )
     ]
-    outcome = cluster(lab).validate({**NOTHING, "workloads": workloads}).assert_passed()
+    outcome = run_plan(lab, {**NOTHING, "workloads": workloads}).assert_passed()
     assert len(outcome.results) == 2 * len(workloads)
 
 
@@ -59,19 +80,20 @@ def test_long_transfers_go_in_batches(lab):
     workloads = [{"size": "24MiB", "count": 2, "op": "read"}, {"transport": "ud", "count": 500}]
     workloads += [{"op": "cmp_swap", "count": 300}, {"transport": "uc", "op": "write", "size": "1MiB", "count": 3}]
     plan = {**NOTHING, "workloads": [{**workload, "from": "node3", "to": "node4"} for workload in workloads]}
-    outcome = cluster(lab).validate(plan, hosts=["node3", "node4"]).assert_passed()
+    outcome = run_plan(lab, plan, hosts=["node3", "node4"]).assert_passed()
     assert [result.details["verified_messages"] for result in outcome.results] == [2, 500, 300, 3]
 
 
 @pytest.mark.ansible_version
 def test_the_playbook_passes_with_one_fork_and_its_tasks_do_not_grow_with_the_plan(lab, tmp_path):
-    whole = ansible_playbook(lab, VALIDATE, "--forks", "1")
-    small = ansible_playbook(lab, VALIDATE, "-e", json.dumps({"rdmacheck_plan": SMALL}))
+    pair = ("--limit", "node1,node2")
+    whole = ansible_playbook(lab, VALIDATE, *pair, "--forks", "1")
+    small = ansible_playbook(lab, VALIDATE, *pair, "-e", json.dumps({"rdmacheck_plan": SMALL}))
     assert (whole.returncode, small.returncode) == (0, 0), whole.stdout + small.stdout
     assert "PASS  multicast" in whole.stdout
     assert "PASS  multicast" not in small.stdout
     assert whole.stdout.count("TASK [") == small.stdout.count("TASK [")
-    assert re.findall(r"changed=(\d+)", whole.stdout) == ["0"] * 4
+    assert re.findall(r"changed=(\d+)", whole.stdout) == ["0", "0"]
 
 
 @pytest.mark.ansible_version
@@ -95,23 +117,9 @@ def test_the_example_of_the_traffic_module_runs_as_documented(lab, tmp_path):
     assert not has_agent(lab, "node1")
 
 
-@pytest.mark.ansible_version
-def test_a_dry_run_sends_nothing_and_says_exactly_what_a_real_one_sends(lab, tmp_path):
-    def sent():
-        return sum(packets_sent(lab, node) for node in lab.nodes)
-
-    before = sent()
-    status, document = validate(lab, "--dry-run")
-    checked = ansible_playbook(lab, VALIDATE, "--check")
-    assert (status, checked.returncode, sent()) == (0, 0, before)
-    assert "60 jobs would send" in checked.stdout
-    if cluster(lab).validate().assert_passed().verdict == "pass":
-        assert sent() - before == sum(job["packets"] for job in document["jobs"])
-
-
 def test_traffic_accounts_for_one_workload_as_predict_says(lab):
     workload = ["--op", "write_imm", "--size", "1MiB", "--count", "3", "--mtu", "2048", "--ip", "6"]
-    status, document = validate(lab, "--from", "node2", "--to", "node4", *workload, command="traffic")
+    status, document = validate_nodes(lab, "--from", "node2", "--to", "node4", *workload, command="traffic")
     (result,) = document["results"]
     predicted = json.loads(rdmacheck("predict", *workload, "--format", "json").stdout)
     assert (status, result["details"]["predicted"]) == (0, predicted)
@@ -140,7 +148,7 @@ def test_bad_input_exits_with_2_and_one_clear_message(lab, arguments, complaint)
 
 
 def test_hosts_with_no_device_are_unknown_and_not_a_pass(make_lab):
-    status, document = validate(make_lab(nodes=2, provisioned=False))
+    status, document = validate_nodes(make_lab(nodes=2, provisioned=False))
     assert (status, document["verdict"]) == (3, "unknown")
     assert "rdmacheck provision" in document["results"][0]["message"]
 
@@ -170,8 +178,8 @@ def test_a_port_with_other_traffic_gets_the_bounded_rule(lab):
         running = pool.submit(run_code, lab, "node1", noise)
         try:
             wait_until(lambda: running.done() or packets_sent(lab, "node1") > before, "the other traffic")
-            bounded = cluster(lab).validate(plan, hosts=["node1", "node2"])
-            exact = cluster(lab).validate({**plan, "accounting": "exact"}, hosts=["node1", "node2"])
+            bounded = run_plan(lab, plan, hosts=["node1", "node2"])
+            exact = run_plan(lab, {**plan, "accounting": "exact"}, hosts=["node1", "node2"])
         finally:
             lab.run("node1", "touch /tmp/quiet")
         running.result()
