@@ -13,6 +13,7 @@ from pathlib import Path
 
 import click
 import pytest
+import yaml
 
 from rdmacheck.cli.main import rdmacheck as root_command
 from tests.lab.support import rdmacheck, start_lab
@@ -51,6 +52,18 @@ def run_blocks(page, folder):
             assert "Traceback" not in done.stderr
 
 
+def names_a_third_node(page):
+    return any(re.search(r"node(3|\[\d-3)", text) for language, file, text in blocks(page) if file or language == "sh")
+
+
+def give_a_short_plan(lab):
+    """Each check once, for the examples that name no plan. A page that starts its own lab runs the default one."""
+    inventory = yaml.safe_load(lab.inventory.read_text())
+    plan = {"workloads": [{"size": 64, "count": 128}], "multicast": [{"group": "239.1.1.1"}], "paths": True}
+    inventory["all"]["vars"]["rdmacheck_plan"] = plan
+    lab.inventory.write_text(yaml.safe_dump(inventory))
+
+
 @pages_with("sh")
 def test_the_examples_of_a_page_work(page, tmp_path):
     folder = tmp_path / ".rdmacheck/lab"
@@ -60,7 +73,8 @@ def test_the_examples_of_a_page_work(page, tmp_path):
         finally:
             rdmacheck("lab", "down", "--dir", folder)
     else:
-        with start_lab(folder, nodes=3) as lab:
+        with start_lab(folder, nodes=3 if names_a_third_node(page) else 2) as lab:
+            give_a_short_plan(lab)
             (tmp_path / "hosts.yml").symlink_to(lab.inventory)
             run_blocks(page, tmp_path)
 

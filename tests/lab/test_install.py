@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -46,15 +47,18 @@ def python(tmp_path):
     return python
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_and_the_playbook_run_from_an_installation(lab, checkout, python, tmp_path, source):
+def test_a_git_url_installs_what_the_wheel_holds_and_the_demo_and_the_playbook_run(lab, checkout, python, tmp_path):
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
-    wanted = f"git+{checkout.as_uri()}"
-    if source == "wheel":
-        run(python, "-m", "pip", "wheel", *offline, checkout, cwd=tmp_path)
-        (wanted,) = tmp_path.glob("rdmacheck-*.whl")
-    run(python, "-m", "pip", "install", *offline, "--ignore-installed", wanted, cwd=tmp_path)
+    run(python, "-m", "pip", "wheel", *offline, checkout, cwd=tmp_path)
+    url = f"git+{checkout.as_uri()}"
+    run(python, "-m", "pip", "install", *offline, "--ignore-installed", "--no-compile", url, cwd=tmp_path)
     shutil.rmtree(checkout)
+    (site_packages,) = (tmp_path / "venv/lib").glob("python*/site-packages")
+    installed = {str(path.relative_to(site_packages)): path for path in site_packages.rglob("*") if path.is_file()}
+    with zipfile.ZipFile(*tmp_path.glob("rdmacheck-*.whl")) as wheel:
+        packed = {name: wheel.read(name) for name in wheel.namelist() if not name.endswith("/RECORD")}
+    assert [name for name, content in packed.items() if installed.pop(name).read_bytes() != content] == []
+    assert [name for name in installed if ".dist-info/" not in name] == ["dependencies.pth"]
     assert json.loads(run(python.with_name("rdmacheck"), "demo", "--format", "json", cwd=tmp_path))["results"]
     plan = json.dumps({"rdmacheck_plan": {"workloads": [], "pma": False}})
     target = ["-i", lab.inventory, "--limit", "node1,node2", "-e", plan]

@@ -18,7 +18,6 @@ def test_the_port(rdma):
     assert rdma.counters()["hw_counters/send_err"] == 0
     rdma.assert_healthy()
 """
-BACKENDS = ["ansible", "ssh", "paramiko"]
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +46,14 @@ def run_pytest(lab, backend, directory, *arguments, source=USER_TEST, ssh_config
     return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=400, stdin=subprocess.DEVNULL)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_the_shipped_suite_and_a_users_tests_pass(pair_lab, tmp_path, backend):
-    done = run_pytest(pair_lab, backend, tmp_path, "--pyargs", "rdmacheck.suite", source=USER_TEST + HOST_TEST)
+# The manual's pages run the shipped suite over the other two.
+@pytest.mark.parametrize(
+    ("backend", "suite", "passed"), [("ansible", ["rdmacheck.suite"], 10), ("ssh", [], 3), ("paramiko", [], 3)]
+)
+def test_the_shipped_suite_and_a_users_tests_pass(pair_lab, tmp_path, backend, suite, passed):
+    done = run_pytest(pair_lab, backend, tmp_path, "--pyargs", *suite, source=USER_TEST + HOST_TEST)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "10 passed in" in done.stdout
+    assert f"{passed} passed in" in done.stdout
 
 
 @pytest.mark.parametrize(

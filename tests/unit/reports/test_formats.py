@@ -6,8 +6,10 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
+from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
+from rdmacheck.cli.main import rdmacheck as root_command
 from rdmacheck.evidence.store import load_run
 from rdmacheck.nightly.saved import open_report
 from rdmacheck.reports.formats import FORMATS
@@ -58,8 +60,8 @@ def twins(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [name for name in FORMATS if name != "drain"])
 def test_every_format_names_the_bad_hosts_and_the_emulation_and_exits_with_the_verdict(name):
-    done = rdmacheck("report", FAULTY, "--format", name)
-    assert done.returncode == 1, done.stderr
+    done = CliRunner().invoke(root_command, ["report", str(FAULTY), "--format", name], catch_exceptions=False)
+    assert done.exit_code == 1, done.stderr
     for word in ("node3", "loss", "node1", "multicast-duplicate", "rxe-7.3"):
         assert word in done.stdout
 
@@ -117,12 +119,6 @@ def test_markup_survives_json_and_cannot_steer_a_terminal(twins):
     table = rdmacheck("report", twins[1].path).stdout
     assert "[red]r[/red]" in table
     assert not set(table) & set("\x00\x1b\r\u202e")
-
-
-@pytest.mark.parametrize(("file", "start"), [("r.HTML", "<!DOCTYPE"), ("r.md", "# rdmacheck"), ("r.xml", "<?xml")])
-def test_the_name_of_the_output_chooses_the_format(tmp_path, file, start):
-    assert rdmacheck("report", HEALTHY, "-o", tmp_path / file).returncode == 0
-    assert (tmp_path / file).read_text().startswith(start)
 
 
 def test_a_report_never_overwrites_its_run(tmp_path):

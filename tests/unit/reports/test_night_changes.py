@@ -18,6 +18,7 @@ from rdmacheck.nightly.steps import Nightly
 from tests.lab.support import wait_until
 from tests.unit.audit.support import card, fleet, host
 from tests.unit.reports.runs import DATA, HEALTHY
+from tests.unit.validation.evidence import add_transfer, port, run_of
 
 SOUND, STUCK, DOWN = card(), card(symbol_error=65535), None
 RECORD = "cat >> told.json"
@@ -28,14 +29,20 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def gathered(cards, **settings):
+def one_transfer():
+    run = run_of({"node1": port(), "node2": port()})
+    add_transfer(run, "node1", "node2")
+    return run
+
+
+def gathered(cards, run=None, **settings):
     nightly = Nightly(Settings(dir="nights", **settings), os.getpid())
     begun = nightly.begin()
     hours = 24 * int(begun.path.name[:4])
     hosts = {f"gpu{n}": host(each, hours=hours) if each else failed_host("no route") for n, each in enumerate(cards, 1)}
     for path in (begun.snapshot_file, begun.after_file):
         save_snapshot(fleet(**hosts), path)
-    save_run(load_run(HEALTHY), begun.run_file)
+    save_run(run or one_transfer(), begun.run_file)
     return nightly, begun
 
 
@@ -135,7 +142,8 @@ def test_accepting_a_host_that_there_is_not_gives_a_warning():
 def test_nights_of_the_first_release_are_marked_and_the_next_is_held_against_them():
     shutil.copytree(DATA.parent / "nightly-format-1", "nights")
     assert [each["cause"] for each in json.loads(reported("--format", "json"))["changes"]["new"]] == ["loss"]
-    assert [each.status for each in night(SOUND).report.changes if each.finding.cause == "loss"] == ["fixed"]
+    changes = night(SOUND, run=load_run(HEALTHY)).report.changes
+    assert [each.status for each in changes if each.finding.cause == "loss"] == ["fixed"]
 
 
 def test_the_command_runs_on_the_nights_of_a_change_and_on_no_others():
