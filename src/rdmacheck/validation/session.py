@@ -6,9 +6,7 @@ Steps share nothing but the run's folder, so each can run in a process of its ow
 host's step. A host that fails a step is left out of the rest, and the failure becomes evidence.
 """
 
-import contextlib
 import secrets
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -18,11 +16,8 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
-from rdmacheck.engine.fleet import Fleet, NodeError, Reply, UnreachableError
-from rdmacheck.engine.waiting import in_short
-from rdmacheck.errors import InputError
-from rdmacheck.evidence.run import HostEvidence, HostProblem, Job, Run
-from rdmacheck.evidence.store import RunFolder
+from rdmacheck.engine.fleet import Fleet, NodeError, Reply
+from rdmacheck.evidence.run import HostEvidence, Job, Run
 from rdmacheck.plan import Plan, parse_plan
 from rdmacheck.support.batches import batches
 from rdmacheck.support.owner import has_ended
@@ -37,6 +32,7 @@ from rdmacheck.validation.agents import (
     Progress,
     Survey,
 )
+from rdmacheck.validation.folder import SessionFolder, Shared
 from rdmacheck.validation.retest import schedule_retests
 from rdmacheck.validation.schedule import schedule
 from rdmacheck.validation.shares import shares
@@ -53,17 +49,6 @@ _SHARES_AT_ONCE = 512
 _STUCK = "its agent is stuck past the run's deadline, probably in a call to the driver."
 
 
-class _Shared(msgspec.Struct):
-    run: str
-    token: str
-    owner: str
-    idle_timeout: float
-
-
-class _Hosts(msgspec.Struct):
-    hosts: dict[str, msgspec.Raw]
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
 
@@ -73,50 +58,33 @@ class Session:
         self.path = path
         #: Takes what the user should hear at once, such as whom the run waits for.
         self.say = say
-        self._folder = RunFolder(path)
-        self._shared_file = path / "session.json"
+        self._folder = SessionFolder(path)
 
     @property
     def has_begun(self) -> bool:
         return self._folder.run_file.exists()
 
-    @property
-    def _shared(self) -> _Shared:
-        return self._folder.read(self._shared_file, _Shared)
-
     def begin(self, plan: Plan, hosts: Sequence[str], owner: str) -> None:
         plan.require_hosts(hosts)
-        self._make_folder()
+        self._folder.make()
         run = Run(
             id=secrets.token_hex(8), started=now(), plan=plan.to_json(), hosts=dict.fromkeys(hosts, HostEvidence())
         )
         # Long enough for one fork to visit every other host, since an agent is idle meanwhile.
         idle_timeout = min(120 + 5 * len(hosts), max(30.0, plan.deadline or float("inf")))
-        self._folder.write(self._shared_file, _Shared(run.id, secrets.token_hex(32), owner, idle_timeout))
+        self._folder.write(self._folder.shared_file, Shared(run.id, secrets.token_hex(32), owner, idle_timeout))
         self._folder.write(self._folder.run_file, run)
-
-    def _make_folder(self) -> None:
-        path = self._folder.path
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            # Evidence left by another run would be taken for this one's.
-            if any(path.iterdir()):
-                raise InputError(f"{path}: a run needs an empty folder for its evidence")
-            # The folder holds the run's token.
-            path.chmod(0o700)
-        except OSError as error:
-            raise InputError(f"{path}: cannot keep evidence there: {error.strerror}") from error
 
     def survey(self, fleet: Fleet) -> None:
         """What `start` learns, without leaving an agent: for a dry run."""
         settings = {host: HostSettings.of(fleet, host) for host in fleet.hosts}
         requests = {host: {"state": "surveyed", **own.for_survey} for host, own in settings.items()}
         for reply in fleet.run(SURVEY, requests, _CALL_SECONDS):
-            with self._evidence(reply.host) as evidence:
+            with self._folder.changing_evidence(reply.host) as evidence:
                 reply.read(Survey).keep(evidence, settings[reply.host])
 
     def start(self, fleet: Fleet) -> None:
-        shared = self._shared
+        shared = self._folder.shared
         request = {"state": "started", "run": shared.run, "owner": shared.owner, "idle_timeout": shared.idle_timeout}
         requests = {}
         for host in fleet.hosts:
@@ -129,12 +97,12 @@ class Session:
         replacing = {}
         for reply in fleet.run(START, requests, _CALL_SECONDS):
             request = requests[reply.host]
-            with self._evidence(reply.host) as evidence:
+            with self._folder.changing_evidence(reply.host) as evidence:
                 other = reply.read(Presence).busy
                 if other is None:
                     agent = reply.read(Agent)
                     agent.gives_up_at = time.time() + request["idle_timeout"]
-                    self._save_agent(reply.host, agent)
+                    self._folder.save_agent(reply.host, agent)
                     reply.read(Survey).keep(evidence, HostSettings.of(fleet, reply.host))
                 elif has_ended(other.owner) and "replace" not in request:
                     replacing[reply.host] = {**request, "replace": other.run}
@@ -159,9 +127,9 @@ class Session:
 
     def _add_jobs(self, plan: Plan, run: Run, jobs: list[Job], every_host: bool = False) -> list[Job]:
         """Write each host's share where `submit` finds it, so that no host's step reads the whole run."""
-        agents = self._agents(run.hosts)
+        agents = self._folder.agents(run.hosts)
         for share in shares(plan, run, jobs, agents, every_host):
-            self._save_agent(share.host, msgspec.structs.replace(agents[share.host], request=share))
+            self._folder.save_agent(share.host, msgspec.structs.replace(agents[share.host], request=share))
         run.jobs += jobs
         run.hosts = dict.fromkeys(run.hosts, HostEvidence())
         self._folder.write(self._folder.run_file, run)
@@ -172,7 +140,7 @@ class Session:
             self._submit(fleet, hosts)
 
     def _submit(self, fleet: Fleet, hosts: Sequence[str]) -> None:
-        shared, agents = self._shared, self._agents(hosts)
+        shared, agents = self._folder.shared, self._folder.agents(hosts)
         requests = {}
         for host, agent in agents.items():
             if agent.request:
@@ -182,84 +150,58 @@ class Session:
                 requests[host]["patience"] = _PATIENCE_SECONDS
                 # Noted first, because an interrupt may come between the request and its answer.
                 agent.gives_up_at = time.time() + agent.request.deadline
-                self._save_agent(host, agent)
+                self._folder.save_agent(host, agent)
         for reply in fleet.run(CONTROL, requests, _CALL_SECONDS):
             agent = agents[reply.host]
             agent.request = None
-            with self._evidence(reply.host):
+            with self._folder.changing_evidence(reply.host):
                 reply.read(Presence)
                 agent.gives_up_at = time.time() + requests[reply.host]["deadline"]
                 agent.busy_until = agent.gives_up_at + 2 * PEER_TIMEOUT_SECONDS
-            self._save_agent(reply.host, agent)
+            self._folder.save_agent(reply.host, agent)
 
     def collect(self, fleet: Fleet) -> None:
         """Wait for the agents, saving their evidence as it comes so that an interrupted run keeps it."""
-        agents = self._agents(fleet.hosts)
+        agents = self._folder.agents(fleet.hosts)
         while working := {host: agent.busy_until for host, agent in agents.items() if agent.busy_until}:
             for reply in self._ask(fleet, working, "collected", wait=_COLLECT_SECONDS):
                 agent = agents[reply.host]
                 agent.busy_until = None
-                with self._evidence(reply.host) as evidence:
+                with self._folder.changing_evidence(reply.host) as evidence:
                     if not self._keep_progress(evidence, reply):
                         if time.time() > working[reply.host]:
                             raise NodeError(_STUCK)
                         agent.busy_until = working[reply.host]
-                self._save_agent(reply.host, agent)
+                self._folder.save_agent(reply.host, agent)
 
     def stop(self, fleet: Fleet) -> None:
         """An agent that cannot be told to stop does so at its own deadline."""
         if not self.has_begun:
             return
-        for reply in self._ask(fleet, filter(self._may_have_agent, fleet.hosts), "stopped"):
-            with self._evidence(reply.host) as evidence:
+        for reply in self._ask(fleet, filter(self._folder.may_have_agent, fleet.hosts), "stopped"):
+            with self._folder.changing_evidence(reply.host) as evidence:
                 self._keep_progress(evidence, reply)
-                self._folder.write(self._folder.host_file(reply.host, "stopped"), True)
+                self._folder.mark(reply.host, "stopped")
 
     def still_running(self) -> str | None:
-        """What the user must be told, where an agent has not confirmed that it stopped."""
-        hosts = self._folder.read(self._folder.run_file, _Hosts).hosts
-        unstopped = [host for host in hosts if not self._folder.host_file(host, "stopped").exists()]
-        agents = self._agents(unstopped)
-        # An agent that was just starting is on no record.
-        running = [host for host in unstopped if host in agents or not self._folder.evidence_of(host).problem]
-        if not running:
-            return None
-        if_idle = time.time() + self._shared.idle_timeout
-        ends = [agents[host].gives_up_at if host in agents else if_idle for host in running]
-        until = datetime.fromtimestamp(max(ends)).astimezone()
-        return (
-            f"Agents may still be running on {in_short(running)}. "
-            f"By {until:%H:%M:%S %Z} they stop sending, and undo their rules and settings."
-        )
+        return self._folder.still_running()
 
-    def _may_have_agent(self, host: str) -> bool:
-        if self._folder.host_file(host, "stopped").exists():
-            return False
-        problem = self._folder.evidence_of(host).problem
-        # With no problem and no agent on record, the run was interrupted while this host's agent was starting.
-        return problem is None or (problem.kind != "unreachable" and bool(self._agents([host])))
+    def discard(self) -> None:
+        self._folder.discard()
 
     def finish(self, *, interrupted: bool = False) -> Run:
         run = self._folder.assemble()
         run.finished = None if interrupted else now()
         return run
 
-    def discard(self) -> None:
-        """Remove what the steps wrote, and the folder too if nothing else is in it."""
-        shutil.rmtree(self._folder.path / "hosts", ignore_errors=True)
-        for path in (self._folder.run_file, self._shared_file):
-            path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):
-            self._folder.path.rmdir()
-
     def _ask(self, fleet: Fleet, hosts: Iterable[str], state: str, wait: float = 0) -> Iterator[Reply]:
         """For the records that have not been fetched yet."""
-        run = self._shared.run
+        run = self._folder.shared.run
         requests: dict[str, dict[str, Any]] = {}
         for host in hosts:
             evidence = self._folder.evidence_of(host)
             requests[host] = {"state": state, "run": run, "cursor": len(evidence.records)}
-            if evidence.problem or self._folder.host_file(host, "silent").exists():
+            if evidence.problem or self._folder.is_marked(host, "silent"):
                 requests[host] |= {"wait": min(wait, 1), "patience": _SHORT_PATIENCE_SECONDS}
             else:
                 requests[host] |= {"wait": wait, "patience": _PATIENCE_SECONDS}
@@ -278,24 +220,5 @@ class Session:
         failures = (record.failure for record in progress.records if record.failure)
         for peer in {each.peer for each in failures if each.peer and each.kind == "peer_lost"}:
             # With few forks its own turn may come only now, and must not cost the whole wait again.
-            self._folder.write(self._folder.host_file(peer, "silent"), True)
+            self._folder.mark(peer, "silent")
         return progress.done
-
-    @contextlib.contextmanager
-    def _evidence(self, host: str) -> Iterator[HostEvidence]:
-        """The host's evidence, saved afterwards with whatever went wrong."""
-        evidence = self._folder.evidence_of(host)
-        try:
-            yield evidence
-        except UnreachableError as error:
-            evidence.problem = HostProblem("unreachable", str(error))
-        except NodeError as error:
-            evidence.problem = evidence.problem or HostProblem("error", str(error))
-        self._folder.write(self._folder.host_file(host, "evidence"), evidence)
-
-    def _agents(self, hosts: Iterable[str]) -> dict[str, Agent]:
-        paths = {host: self._folder.host_file(host, "agent") for host in hosts}
-        return {host: self._folder.read(path, Agent) for host, path in paths.items() if path.exists()}
-
-    def _save_agent(self, host: str, agent: Agent) -> None:
-        self._folder.write(self._folder.host_file(host, "agent"), agent)
