@@ -10,6 +10,7 @@ import contextlib
 import errno
 import json
 import os
+import select
 import signal
 import socket
 import struct
@@ -30,8 +31,8 @@ from .jobs import Schedule
 _TOKEN_BYTES = 32
 _STOP_SECONDS = 5.0
 _SURVEY_SECONDS = 40.0
-#: Another run may have told its agent to hold an answer back for ten.
-_HOLDER_SECONDS = 30.0
+_HOLDER_SECONDS = 20.0
+_GLANCE_SECONDS = 0.1
 
 
 def survey(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -127,12 +128,14 @@ class _Agent:
         self._job_ids: list[int] = []
         self._idle = threading.Event()
         self._idle.set()
+        self._callers = select.poll()
         # An emulated device has no driver in the kernel, whose log may not even be this node's.
         self._kernel_log = KernelLog() if any(not port["emulated"] for port in ports) else None
 
     def serve(self, control: socket.socket) -> None:
         for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(stop, signal.default_int_handler)
+        self._callers.register(control, select.POLLIN)
         threading.Thread(target=self._mailbox.serve, daemon=True).start()
         try:
             while time.monotonic() < self._expires:
@@ -163,8 +166,15 @@ class _Agent:
             self._halt()
             self._expires = 0.0
         else:
-            self._idle.wait(request.get("wait", 0))
+            self._wait(request.get("wait", 0))
         return self._evidence(request.get("cursor", 0))
+
+    def _wait(self, seconds: float) -> None:
+        """For the jobs to end, or for another request: after Ctrl-C, the one to stop must not queue behind this."""
+        give_up = time.monotonic() + seconds
+        while time.monotonic() < give_up and not self._idle.wait(_GLANCE_SECONDS):
+            if self._callers.poll(0):
+                return
 
     def _begin(self, request: dict[str, Any]) -> dict[str, Any]:
         job_ids = [job["id"] for job in request["jobs"]]
