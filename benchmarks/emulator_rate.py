@@ -24,7 +24,7 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import inte
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.emulator import EmulatedDevice
 from rdmacheck.lab.zipapp import build_emulator
 
-TARGET = 0.40
+TARGET = 0.45
 PAYLOAD = 1024
 ADDRESSES = {"sender": "192.0.2.1", "receiver": "192.0.2.2"}
 BARE_PORT, BARE_WINDOW, BARE_ACK_EVERY = 5000, 32, 16

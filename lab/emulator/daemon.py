@@ -63,9 +63,9 @@ class Daemon:
     def _watch_sockets(self, run: RunDirectory) -> None:
         wire = self._wire
         for sock in wire.data_sockets:
-            self.watch(sock.fileno(), partial(wire.read, sock, self.device.receive, _PACKETS_PER_TURN))
+            self.watch(sock.fileno(), partial(wire.read, sock, self.device.receive_all, _PACKETS_PER_TURN))
         for sock in wire.pacing_sockets:
-            self.watch(sock.fileno(), partial(wire.read_pacing, sock, self.device.receive))
+            self.watch(sock.fileno(), partial(wire.read_pacing, sock, self.device.receive_all))
         self.watch(self.netdev.events.fileno(), self._follow_netdev)
         verbs = run.listen(run.verbs_socket, socket.SOCK_STREAM)
         self.watch(verbs.fileno(), partial(self._accept, verbs, self._open_session))
@@ -206,7 +206,7 @@ class Daemon:
 
     def drain(self) -> None:
         """Take in every packet that has reached the node."""
-        self._wire.drain(self.device.receive)
+        self._wire.drain(self.device.receive_all)
         self.device.finish_receiving()
 
     def catch_up(self) -> None:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from . import protocol
 from .callers import CAP_NET_RAW, CONTROLLED_QKEY, Caller
 from .core.queue_pair import QueuePair
-from .core.work import Address, Connection, Domain, ReceiveRequest, SendRequest
+from .core.work import Address, Connection, Domain, ReceiveRequest, make_send_request
 from .errors import refusal
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _LARGEST_BACKLOG = 64 << 20
 _MAX_DESCRIPTORS = 4
+#: The last fields of a send request, which the socket's records lack: not solicited, and not fenced.
+_NO_FLAGS = (False, False)
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError, struct.error)
 
 
@@ -119,7 +121,8 @@ class Session:
         queue_pair = self._queue_pair(*protocol.QPN.unpack_from(body))
         records = body[protocol.QPN.size :]
         if kind == protocol.SENDS:
-            queue_pair.post_send(list(starmap(SendRequest, protocol.SEND_REQUEST.iter_unpack(records))))
+            requests = protocol.SEND_REQUEST.iter_unpack(records)
+            queue_pair.post_send([make_send_request(fields + _NO_FLAGS) for fields in requests])
         elif kind == protocol.RECEIVES:
             queue_pair.post_receive(list(map(ReceiveRequest._make, protocol.RECEIVE_REQUEST.iter_unpack(records))))
         else:

@@ -26,6 +26,10 @@ _ANCILLARY_BYTES = 128
 _FAMILIES = {4: socket.AF_INET, 16: socket.AF_INET6}
 #: More than the receive buffer can hold, so that a flood cannot keep the daemon from its other work.
 _WHOLE_BUFFER = 16384
+#: Packets that the core is given at once. More would keep the peer waiting for their ACKs.
+_BATCH = 32
+
+Deliver = Callable[["list[bytes]"], None]
 
 # Classic BPF, as (code, jump if true, jump if false, constant). A raw IPv6 socket sees no IP header.
 _DROP = (0x06, 0, 0, 0)
@@ -187,20 +191,25 @@ class Wire:
     def pacing_sockets(self) -> list[socket.socket]:
         return list(self._pacing.values())
 
-    def read(self, sock: socket.socket, deliver: Callable[[bytes], None], limit: int) -> None:
-        is_ipv4 = sock is self._receivers[4]
-        for _ in range(limit):
-            try:
-                datagram = sock.recv(_LARGEST_DATAGRAM) if is_ipv4 else _read_ipv6(sock)
-            except OSError:
+    def read(self, sock: socket.socket, deliver: Deliver, limit: int) -> None:
+        for _ in range(limit // _BATCH):
+            datagrams = self._read_batch(sock)
+            deliver(datagrams)
+            if len(datagrams) < _BATCH:
                 return
-            deliver(datagram)
 
-    def drain(self, deliver: Callable[[bytes], None]) -> None:
+    def _read_batch(self, sock: socket.socket) -> list[bytes]:
+        is_ipv4, datagrams = sock is self._receivers[4], []
+        with contextlib.suppress(OSError):
+            for _ in range(_BATCH):
+                datagrams.append(sock.recv(_LARGEST_DATAGRAM) if is_ipv4 else _read_ipv6(sock))
+        return datagrams
+
+    def drain(self, deliver: Deliver) -> None:
         for sock in self._receivers.values():
             self.read(sock, deliver, _WHOLE_BUFFER)
 
-    def read_pacing(self, sock: socket.socket, deliver: Callable[[bytes], None]) -> None:
+    def read_pacing(self, sock: socket.socket, deliver: Deliver) -> None:
         answers = []
         with contextlib.suppress(OSError):
             for _ in range(_WHOLE_BUFFER):

@@ -100,9 +100,8 @@ class Counters:
         self.values["sent_bytes"] += size
         self.sent.add(destination, packets, size)
 
-    def count_received(self, destination: bytes, size: int) -> None:
-        packets = 1
-        size += self._framing
+    def count_received(self, destination: bytes, packets: int, size: int) -> None:
+        size += self._framing * packets
         if self._faults:
             packets, size = self._skewed(packets, size)
         self.values["rcvd_pkts"] += packets

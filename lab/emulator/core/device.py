@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import random
 from collections import deque
-from typing import Protocol, Sequence
+from typing import Iterable, Protocol, Sequence
 
 from ..errors import refusal
 from . import management, opcodes
@@ -20,7 +20,7 @@ from .packets import (
     Packet,
     Route,
     datagram_source_port,
-    decode,
+    decode_runs,
     ip_address,
     is_multicast,
 )
@@ -37,6 +37,7 @@ _CONGESTION_EXPERIENCED = 3
 _DAMAGED_ONE_IN = 50
 #: A cable that goes bad makes noise at once, which even an idle port takes for damaged frames.
 _FRAMES_OF_NOISE = 25
+_CONNECTED = (opcodes.RC, opcodes.UC)
 _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL)
 
 
@@ -220,12 +221,12 @@ class Device:
             return _LOOPBACK_ROOM
         return self.link.room(route.destination, payload_bytes + LARGEST_OVERHEAD)
 
-    def answer(self, route: Route, datagram: bytes, may_wait: bool) -> None:
-        """Send an acknowledgement, behind those that wait and no later than the end of the turn."""
+    def answer(self, route: Route, datagrams: list[bytes], may_wait: bool) -> None:
+        """Send acknowledgements, behind those that wait and no later than the end of the turn."""
         if route is not self._answer_route:
             self.send_answers()
             self._answer_route = route
-        self._answers.append(datagram)
+        self._answers += datagrams
         if not may_wait or len(self._answers) >= _ANSWER_BATCH:
             self.send_answers()
 
@@ -259,8 +260,32 @@ class Device:
 
     def receive(self, datagram: bytes) -> None:
         """Take an IP datagram for UDP port 4791. One that fails a check moves no counter."""
-        packet = decode(datagram)
-        if packet is None or (self.faults and self._is_damaged(packet)):
+        self.receive_all((datagram,))
+
+    def receive_all(self, datagrams: Iterable[bytes]) -> None:
+        """The same as `receive` on each, but packets that share a header are checked and counted together."""
+        for run in decode_runs(datagrams):
+            if len(run) > 1 and self._header_admits(run[0]):
+                first = run[0]
+                self.counters.count_received(first.destination, len(run), len(run) * len(first.datagram))
+                self.queue_pairs[first.qpn].receive_all(run)
+            else:
+                for packet in run:
+                    self._take(packet)
+
+    def _header_admits(self, packet: Packet) -> bool:
+        """Whether every packet with this header goes to a connected queue pair, with nothing else to do on the way."""
+        if self.faults or self.receive_gate.restricted or self._is_marked(packet):
+            return False
+        if packet.opcode.transport not in _CONNECTED or packet.destination not in self.addresses:
+            return False
+        return packet.qpn in self.queue_pairs and self.queue_pairs[packet.qpn].accepts(packet)
+
+    def _is_marked(self, packet: Packet) -> bool:
+        return self.profile.congestion and packet.traffic_class & 3 == _CONGESTION_EXPERIENCED
+
+    def _take(self, packet: Packet) -> None:
+        if self.faults and self._is_damaged(packet):
             return
         if packet.destination not in self.addresses and not (
             self.profile.multicast and is_multicast(packet.destination)
@@ -291,8 +316,8 @@ class Device:
         size = len(packet.datagram)
         if self.receive_gate.restricted and not self.receive_gate.admits(size, self.now):
             return False
-        self.counters.count_received(packet.destination, size)
-        if self.profile.congestion and packet.traffic_class & 3 == _CONGESTION_EXPERIENCED:
+        self.counters.count_received(packet.destination, 1, size)
+        if self._is_marked(packet):
             self.counters.count_optional("cc_rx_ce_pkts")
             self._notify_congestion(packet)
         if self.faults and CORRUPT_PAYLOAD in self.faults and packet.payload:

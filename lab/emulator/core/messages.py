@@ -10,6 +10,12 @@ SENDS = (work.OP_SEND, work.OP_SEND_IMM)
 
 _PACKETS_PER_ACK = 66
 _WITH_IMMEDIATE = (work.OP_SEND_IMM, work.OP_WRITE_IMM)
+_ONLY = {
+    work.OP_SEND: opcodes.SEND_FIRST + opcodes.ONLY,
+    work.OP_SEND_IMM: opcodes.SEND_FIRST + opcodes.ONLY + 1,
+    work.OP_WRITE: opcodes.WRITE_FIRST + opcodes.ONLY,
+    work.OP_WRITE_IMM: opcodes.WRITE_FIRST + opcodes.ONLY + 1,
+}
 _ALLOWED = {opcodes.RC: (*range(7), work.OP_ATOMIC_WRITE), opcodes.UC: range(work.OP_READ), opcodes.UD: SENDS}
 
 
@@ -22,14 +28,15 @@ class Message:
     __slots__ = ("buffer", "end_psn", "first_psn", "is_fetch", "request")
 
     def __init__(self, request: SendRequest, domain: Domain, transport: int, mtu: int, first_psn: int) -> None:
-        _, op, key, offset, length = request[:5]
+        op, length = request.op, request.length
         is_atomic = op > work.OP_READ
         self.request = request
         self.is_fetch = op >= work.OP_READ
         self.first_psn = first_psn
-        self.end_psn = first_psn + (1 if is_atomic or transport == opcodes.UD else packet_count(length, mtu))
+        is_one_packet = length <= mtu or is_atomic or transport == opcodes.UD
+        self.end_psn = first_psn + (1 if is_one_packet else packet_count(length, mtu))
         is_valid = op in _ALLOWED[transport] and 8 * is_atomic <= length <= work.LARGEST_MESSAGE
-        self.buffer = domain.local(key, offset, length) if is_valid else None
+        self.buffer = domain.local(request.key, request.offset, length) if is_valid else None
 
 
 def datagram(route: Route, message: Message, buffer: work.Buffer, source_qpn: int) -> bytes:
@@ -50,7 +57,22 @@ class Segmenter:
         self._ack_request = ACK_REQUEST if transport == opcodes.RC else 0
         self._since_ack_request = 0
 
+    def only(self, route: Route, message: Message, buffer: work.Buffer) -> bytes:
+        """A SEND or WRITE that fits one packet."""
+        request = message.request
+        op, offset = request.op, request.offset
+        code = self._transport + _ONLY[op]
+        headers = b"" if op in SENDS else RETH.pack(request.remote_address, request.rkey, request.length)
+        if op in _WITH_IMMEDIATE:
+            headers += WORD.pack(request.immediate)
+        if request.solicited and op != work.OP_WRITE:
+            code |= SOLICITED
+        self._since_ack_request = 0
+        body = headers + buffer[offset : offset + request.length]
+        return route.encode(code, message.first_psn & PSN_MASK | self._ack_request, body)
+
     def data(self, route: Route, message: Message, buffer: work.Buffer, psns: range) -> list[bytes]:
+        """Some packets of a longer SEND or WRITE."""
         request, mtu, encode = message.request, self._mtu, route.encode
         first, last = message.first_psn, message.end_psn - 1
         base = self._transport + (opcodes.SEND_FIRST if request.op in SENDS else opcodes.WRITE_FIRST)
@@ -63,7 +85,7 @@ class Segmenter:
                 if request.op not in SENDS:
                     headers = RETH.pack(request.remote_address, request.rkey, request.length)
             if psn == last:
-                code, end = base + (opcodes.ONLY if psn == first else opcodes.LAST), request.offset + request.length
+                code, end = base + opcodes.LAST, request.offset + request.length
                 if request.op in _WITH_IMMEDIATE:
                     code, headers = code + 1, headers + WORD.pack(request.immediate)
                 if request.solicited and request.op != work.OP_WRITE:

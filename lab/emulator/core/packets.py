@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import struct
+from functools import lru_cache
+from typing import Iterable
 from zlib import crc32
 
-from .opcodes import CNP, OPCODES, Opcode
+from .opcodes import ACK_UNLIMITED, ACKNOWLEDGE, CNP, OPCODES, Opcode
 
 ROCE_PORT = 4791
 MULTICAST_QPN = 0xFFFFFF
@@ -22,7 +24,7 @@ RETH = struct.Struct(">QII")  # address, R_Key, length
 ATOMIC_ETH = struct.Struct(">QIQQ")  # address, R_Key, swap or add, compare
 WORD = struct.Struct(">I")
 
-_UDP_AND_BTH = struct.Struct(">4xH2xBBHII")
+_UDP_AND_BTH = struct.Struct(">4xH2xBBHI")
 _ICRC = struct.Struct("<I")
 _UDP = 17
 _BECN = 0x40
@@ -34,11 +36,14 @@ _VARIANT_FIELDS = {
     20: int("00ff0000" + "00000000" + "ff00ffff" + "00" * 8 + _VARIANT_UDP_AND_BTH, 16),
     40: int("0fffffff" + "000000ff" + "00" * 32 + _VARIANT_UDP_AND_BTH, 16),
 }
-_IP_HEADER_BYTES = {0x45: 20, **dict.fromkeys(range(0x60, 0x70), 40)}
+#: The bytes before the PSN, by a datagram's first.
+_HEADER_BYTES = {0x45: 20 + _UDP_AND_BTH.size, **dict.fromkeys(range(0x60, 0x70), 40 + _UDP_AND_BTH.size)}
 # What CRC-32 gives for any data that is followed by its own CRC.
 _RESIDUE = 0x2144DF1C
 _PADDING = (b"", b"\0\0\0", b"\0\0", b"\0")
 _CACHED_HEADERS = 64
+_pack_word, _unpack_word, _pack_icrc = WORD.pack, WORD.unpack_from, _ICRC.pack
+_ACK = struct.Struct(">II")  # PSN, and the ACK extended header
 
 
 def _invariant_crc(datagram: bytes, ip_bytes: int) -> int:
@@ -139,34 +144,55 @@ class Packet:
         return qkey, qpn & PSN_MASK
 
 
+@lru_cache(maxsize=_CACHED_HEADERS)
+def _read_header(header: bytes) -> tuple[Opcode, int, int, bytes, bytes, int, slice, int] | None:
+    """Opcode, P_Key, QPN, source and destination; the datagram's size, its payload's place, and the ICRC so far."""
+    ip_bytes = len(header) - _UDP_AND_BTH.size
+    if ip_bytes < 20 or len(header) != _HEADER_BYTES[header[0]]:
+        return None
+    udp_length, code, flags, pkey, qpn = _UDP_AND_BTH.unpack_from(header, ip_bytes)
+    opcode = OPCODES.get(code)
+    if opcode is None or flags & 0x0F:
+        return None
+    size = ip_bytes + udp_length
+    payload = slice(ip_bytes + 20 + opcode.extension, size - 4 - (flags >> 4 & 3))
+    if payload.stop < payload.start:
+        return None
+    source, destination = (header[12:16], header[16:20]) if ip_bytes == 20 else (header[8:24], header[24:40])
+    return opcode, pkey, qpn & PSN_MASK, source, destination, size, payload, _invariant_crc(header, ip_bytes)
+
+
+def decode_runs(datagrams: Iterable[bytes]) -> list[list[Packet]]:
+    """The packets in IP datagrams, less those that the kernel would drop on sight.
+
+    They come in runs that share a header, which is all that lies before the PSN, and so is read once for each run.
+    """
+    runs: list[list[Packet]] = []
+    header, fields = b"", None
+    for datagram in datagrams:
+        if fields is None or not datagram.startswith(header):
+            header = datagram[: _HEADER_BYTES.get(datagram[0], 0)] if datagram else b""
+            fields = _read_header(header)
+            if fields is None:
+                continue
+            opcode, pkey, qpn, source, destination, size, payload, crc = fields
+            psn_at = len(header)
+            runs.append([])
+        if len(datagram) == size and crc32(datagram[psn_at:], crc) == _RESIDUE:
+            (word,) = _unpack_word(datagram, psn_at)
+            packet = Packet()
+            packet.opcode, packet.pkey, packet.qpn = opcode, pkey, qpn
+            packet.source, packet.destination = source, destination
+            packet.psn, packet.ack_request = word & PSN_MASK, word & ACK_REQUEST
+            packet.datagram, packet.extension, packet.payload = datagram, psn_at + 4, datagram[payload]
+            runs[-1].append(packet)
+    return runs
+
+
 def decode(datagram: bytes) -> Packet | None:
     """The packet in an IP datagram, or None for one that the kernel would drop on sight."""
-    size = len(datagram)
-    ip_bytes = _IP_HEADER_BYTES.get(datagram[0]) if size else None
-    if ip_bytes is None or size < ip_bytes + 24:
-        return None
-    udp_length, code, flags, pkey, qpn, psn = _UDP_AND_BTH.unpack_from(datagram, ip_bytes)
-    opcode = OPCODES.get(code)
-    if opcode is None or flags & 0x0F or udp_length != size - ip_bytes:
-        return None
-    start = ip_bytes + 20 + opcode.extension
-    end = size - 4 - (flags >> 4 & 3)
-    if end < start or _invariant_crc(datagram, ip_bytes) != _RESIDUE:
-        return None
-    packet = Packet()
-    packet.datagram = datagram
-    packet.opcode = opcode
-    packet.pkey = pkey
-    packet.qpn = qpn & PSN_MASK
-    packet.psn = psn & PSN_MASK
-    packet.ack_request = psn & ACK_REQUEST
-    packet.extension = ip_bytes + 20
-    packet.payload = datagram[start:end]
-    if ip_bytes == 20:
-        packet.source, packet.destination = datagram[12:16], datagram[16:20]
-    else:
-        packet.source, packet.destination = datagram[8:24], datagram[24:40]
-    return packet
+    runs = decode_runs((datagram,))
+    return runs[0][0] if runs and runs[0] else None
 
 
 class Route:
@@ -187,8 +213,15 @@ class Route:
         """`code` may carry SOLICITED, and `psn` ACK_REQUEST. `body` is the extension headers and the payload."""
         size = len(body)
         header, crc = self._headers.get(size << 9 | code) or self._header(code, size)
-        rest = WORD.pack(psn) + body + _PADDING[size & 3]
-        return header + rest + _ICRC.pack(crc32(rest, crc))
+        rest = _pack_word(psn) + body + _PADDING[size & 3]
+        return header + rest + _pack_icrc(crc32(rest, crc))
+
+    def acknowledgements(self, psn: int, messages: int, count: int) -> list[bytes]:
+        """The ACKs of `count` messages of one packet each. The first is at `psn`, and is message number `messages`."""
+        header, crc = self._headers.get(4 << 9 | ACKNOWLEDGE) or self._header(ACKNOWLEDGE, 4)
+        pack, syndrome = _ACK.pack, ACK_UNLIMITED << 24
+        rests = [pack(psn + step & PSN_MASK, syndrome | messages + step & PSN_MASK) for step in range(count)]
+        return [header + rest + _pack_icrc(crc32(rest, crc)) for rest in rests]
 
     def _header(self, code: int, body_bytes: int) -> tuple[bytes, int]:
         """Everything before the PSN, and the ICRC so far. Packets of one opcode and size share both."""

@@ -97,8 +97,7 @@ class QueuePair:
             raise refusal(errno.EINVAL, "the device has no atomics")
         if len(self.requester) + len(requests) > self._depth:
             raise refusal(errno.ENOMEM, "the send queue is full")
-        for request in requests:
-            self.requester.post(request)
+        self.requester.post(requests)
         if self.failed:
             self.fail()
         else:
@@ -154,6 +153,18 @@ class QueuePair:
         if not self.failed:
             self.requester.receive(packet)
             self.device.wake(self)
+
+    def receive_all(self, packets: list[Packet]) -> None:
+        """Take packets that share a header. Streams of short messages, and of their ACKs, go a quicker way."""
+        code, taken = packets[0].opcode.code, 0
+        if code == opcodes.ACKNOWLEDGE:
+            taken = self.requester.take_plain_acks(packets)
+            self.device.counters.values["ack_deferred"] += taken
+            self.device.wake(self)
+        elif code in opcodes.SHORT_MESSAGES:
+            taken = self.responder.take_short_messages(packets)
+        for packet in packets[taken:]:
+            self.receive(packet)
 
     def send(self) -> bool:
         """Send a burst from each half. Return whether either has more that waits for no answer."""

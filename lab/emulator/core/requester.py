@@ -7,12 +7,12 @@ them, so resending is no more than moving `_next_psn` back to `_unacknowledged`.
 from __future__ import annotations
 
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Sequence
 
 from . import opcodes, work
 from .messages import SENDS, Message, Segmenter, datagram
-from .packets import Packet, Route, psn_distance
-from .work import Completion, Connection, SendRequest
+from .packets import PSN_MASK, Packet, Route, psn_distance
+from .work import Completion, Connection, SendRequest, make_completion
 
 if TYPE_CHECKING:
     from .queue_pair import QueuePair
@@ -60,10 +60,12 @@ class Requester:
     def __len__(self) -> int:
         return len(self._sent) + len(self._unsent)
 
-    def post(self, request: SendRequest) -> None:
-        message = Message(request, self._qp.domain, self._qp.transport, self._mtu, self._unassigned)
-        self._unassigned = message.end_psn
-        self._unsent.append(message)
+    def post(self, requests: Sequence[SendRequest]) -> None:
+        domain, transport = self._qp.domain, self._qp.transport
+        for request in requests:
+            message = Message(request, domain, transport, self._mtu, self._unassigned)
+            self._unassigned = message.end_psn
+            self._unsent.append(message)
 
     def flush(self) -> None:
         self._device.counters.failed_sends[work.FLUSHED] += len(self)
@@ -105,7 +107,7 @@ class Requester:
     def _send_burst(self, budget: int) -> None:
         route = self._qp.route
         room = min(budget, self._room(route, self._mtu))
-        packets: list[bytes] = []
+        packets = self._short_messages(route, room)
         is_valid = True
         while len(packets) < room and self._may_send():
             message = self._unsent[0]
@@ -115,6 +117,8 @@ class Requester:
             end = message.end_psn
             if message.is_fetch:
                 packets.append(self._segmenter.fetch(route, message, message.buffer, self._next_psn))
+            elif end == message.first_psn + 1:
+                packets.append(self._segmenter.only(route, message, message.buffer))
             else:
                 window_end = self._unacknowledged + _WINDOW if self._reliable else end
                 end = min(end, window_end, self._next_psn + room - len(packets))
@@ -127,6 +131,22 @@ class Requester:
             self._retire(work.SUCCESS)
         if not (was_sent and is_valid):
             self._qp.fail()
+
+    def _short_messages(self, route: Route, room: int) -> list[bytes]:
+        """Move past the SENDs and WRITEs of one packet that open the queue, if nothing is resent or waited for."""
+        if self._fetches or self._next_psn < self._highest_psn:
+            return []
+        if self._reliable:
+            room = min(room, self._unacknowledged + _WINDOW - self._next_psn)
+        unsent, sent, only, packets = self._unsent, self._sent, self._segmenter.only, []
+        for _ in range(min(room, len(unsent))):
+            message = unsent[0]
+            if message.is_fetch or message.buffer is None or message.end_psn != message.first_psn + 1:
+                break
+            packets.append(only(route, message, message.buffer))
+            sent.append(unsent.popleft())
+        self._next_psn = self._highest_psn = self._next_psn + len(packets)
+        return packets
 
     def _count_resent(self, message: Message, end: int) -> None:
         self._counts["resent_packets"] += 1 if message.is_fetch else min(end, self._highest_psn) - self._next_psn
@@ -173,6 +193,26 @@ class Requester:
             self._take_nak(message, psn, syndrome)
         elif psn >= self._unacknowledged and not message.is_fetch:
             self._acknowledge(message, psn + 1)
+
+    def take_plain_acks(self, packets: list[Packet]) -> int:
+        """Take ACKs for as long as each does no more than end the oldest SEND or WRITE. Return how many did."""
+        sent, counts, qp, taken = self._sent, self._counts, self._qp, 0
+        for packet in packets:
+            if not sent or packet.datagram[packet.extension] & opcodes.SYNDROME_TYPE:
+                break
+            message = sent[0]
+            if message.is_fetch or packet.psn != (message.end_psn - 1) & PSN_MASK:
+                break
+            request = sent.popleft().request
+            self._unacknowledged = message.end_psn
+            counts["rdma_sends"] += request.op in SENDS
+            counts[_DONE_COUNTS[request.op]] += 1
+            qp.complete(make_completion((qp.number, request.id, False, work.SUCCESS, request.length, False, 0, 0)))
+            taken += 1
+        if taken:
+            self._restart_timer = True
+            self._refill_retries()
+        return taken
 
     def _message_answered(self, psn: int) -> Message | None:
         """The oldest message that an answer leaves open. It also acknowledges every SEND and WRITE before it."""
@@ -249,7 +289,8 @@ class Requester:
             self._device.counters.failed_sends[status] += 1
         elif request.op in _DONE_COUNTS:
             self._counts[_DONE_COUNTS[request.op]] += 1
-        self._qp.complete(Completion(self._qp.number, request.id, False, status, 0 if status else request.length))
+        length = 0 if status else request.length
+        self._qp.complete(make_completion((self._qp.number, request.id, False, status, length, False, 0, 0)))
 
     # Recovery
 

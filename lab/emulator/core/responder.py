@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import opcodes, work
 from .packets import ATOMIC_ETH, PSN_MASK, RETH, WORD, Packet, packet_count, psn_distance
-from .work import Buffer, Completion, Connection, ReceiveRequest
+from .work import Buffer, Completion, Connection, ReceiveRequest, make_completion
 
 if TYPE_CHECKING:
     from .queue_pair import QueuePair
@@ -96,6 +97,59 @@ class Responder:
             self._refuse(packet.psn, refused.syndrome)
         except work.MemoryGone:
             self._refuse(packet.psn, opcodes.NAK_OPERATION)
+
+    # Streams of short messages
+
+    def take_short_messages(self, packets: list[Packet]) -> int:
+        """Serve RC SENDs, or WRITEs, of one packet each for as long as nothing is amiss. Return how many it served.
+
+        `receive` would do the same with them, more slowly. It takes the rest, and decides what is wrong with them.
+        """
+        is_busy = self._reply is not None or self._unfinished is not None
+        if is_busy or self._ack_runs or len(packets[0].payload) > self._mtu:
+            return 0
+        is_send = packets[0].opcode.kind == opcodes.SEND
+        serve = self._serve_short_send if is_send else self._serve_short_write
+        qp, psn, served = self._qp, self._expected_psn, 0
+        with contextlib.suppress(work.MemoryGone):
+            for packet in packets:
+                if packet.psn != psn or not packet.ack_request or qp.failed or not serve(packet):
+                    break
+                psn, served = (psn + 1) & PSN_MASK, served + 1
+        if served:
+            acks = qp.route.acknowledgements(self._expected_psn, self._messages + 1, served)
+            self._expected_psn, self._last_acknowledged = psn, (psn - 1) & PSN_MASK
+            self._messages += served
+            self._gap_reported = False
+            self._counts["sends_served" if is_send else "writes_served"] += served
+            self._device.answer(qp.route, acks, may_wait=True)
+        return served
+
+    def _serve_short_send(self, packet: Packet) -> bool:
+        qp, size = self._qp, len(packet.payload)
+        if not qp.receives:
+            return False
+        identifier, key, offset, length = qp.receives[0]
+        buffer = qp.domain.local(key, offset, length)
+        if buffer is None or size > length:
+            return False
+        buffer[offset : offset + size] = packet.payload
+        qp.receives.popleft()
+        self._holds_receive = False
+        self._counts["rdma_recvs"] += 1
+        qp.domain.deliver(make_completion((qp.number, identifier, True, work.SUCCESS, size, False, 0, 0)), packet)
+        return True
+
+    def _serve_short_write(self, packet: Packet) -> bool:
+        address, key, length = RETH.unpack_from(packet.datagram, packet.extension)
+        if length != len(packet.payload) or not self._qp.access & work.REMOTE_WRITE:
+            return False
+        place = self._qp.domain.remote(key, address, length, work.REMOTE_WRITE)
+        if place is None:
+            return False
+        buffer, offset = place
+        buffer[offset : offset + length] = packet.payload
+        return True
 
     # Order
 
@@ -315,11 +369,11 @@ class Responder:
 
     def _answer(self, syndrome: int, psn: int, may_wait: bool = False) -> None:
         route = self._qp.route
-        self._device.answer(route, route.encode(opcodes.ACKNOWLEDGE, psn, self._aeth(syndrome)), may_wait)
+        self._device.answer(route, [route.encode(opcodes.ACKNOWLEDGE, psn, self._aeth(syndrome))], may_wait)
 
     def _answer_atomic(self, psn: int, original: int) -> None:
         route, body = self._qp.route, self._aeth(opcodes.ACK_UNLIMITED) + original.to_bytes(8, "big")
-        self._device.answer(route, route.encode(opcodes.ATOMIC_ACKNOWLEDGE, psn, body), may_wait=False)
+        self._device.answer(route, [route.encode(opcodes.ATOMIC_ACKNOWLEDGE, psn, body)], may_wait=False)
 
     def _start_reply(self, span: _Span, psn: int, opens: bool) -> None:
         self._reply, self._reply_psn, self._reply_opens = span, psn, opens

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import mmap
 import struct
-from typing import TYPE_CHECKING, Iterable, NamedTuple, Protocol, Union
+from functools import partial
+from typing import TYPE_CHECKING, Callable, Iterable, NamedTuple, Protocol, Union
 
 if TYPE_CHECKING:
     from .packets import Packet
@@ -127,6 +128,11 @@ class Completion(NamedTuple):
     has_immediate: bool = False
     immediate: int = 0
     source_qpn: int = 0
+
+
+# Each takes a tuple of every field. They run no Python, so they cost a third of what calling the class does.
+make_completion: Callable[[tuple[int, ...]], Completion] = partial(tuple.__new__, Completion)
+make_send_request: Callable[[tuple[object, ...]], SendRequest] = partial(tuple.__new__, SendRequest)
 
 
 class Domain:

@@ -14,12 +14,16 @@ import select
 import socket
 import struct
 import time
-from typing import Any, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Callable, Iterable, Iterator, Sequence
 
 from .interface import (
     COMPLETION_STATUSES,
     Completion,
     Connection,
+    Destination,
     Device,
     DeviceInfo,
     Memory,
@@ -34,16 +38,19 @@ _VERSION = 2
 _CALL, _REPLY, _SENDS, _RECEIVES, _COMPLETIONS = range(5)
 _FRAME = struct.Struct("<IB")
 _QPN = struct.Struct("<I")
-_SEND = struct.Struct("<QBIQQQIIQQ16sHBIII")
+# A send request's record is these two.
+_SEND, _DESTINATION = struct.Struct("<QBIQQQIIQQ"), struct.Struct("<16sHBIII")
 _RECEIVE = struct.Struct("<QIQQ")
 _COMPLETION = struct.Struct("<IQ?BQ?II")
 _RECORDS_PER_FRAME = 4096
 _OPERATIONS = {"write": 0, "write_imm": 1, "send": 2, "send_imm": 3, "read": 4, "cmp_swap": 5, "fetch_add": 6}
-_NO_DESTINATION = (b"", 0, 0, 0, 0, 0)
+_NO_DESTINATION = bytes(_DESTINATION.size)
 _ATOMICS = ("cmp_swap", "fetch_add")
 _ANSWER_SECONDS = 30.0
 # Portable builds of Python, such as conda's, lack these and `os.memfd_create`, whatever the kernel has.
 _MFD_CLOEXEC, _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK = 1, 2, 1033, 2
+# It runs no Python, so it costs a third of what calling the class does.
+_make_completion: Callable[[tuple[object, ...]], Completion] = partial(tuple.__new__, Completion)
 
 
 def _sealable_file() -> int:
@@ -53,15 +60,19 @@ def _sealable_file() -> int:
     return descriptor
 
 
-def _pack_send(request: SendRequest) -> bytes:
-    place: tuple[bytes, int, int, int, int, int] = _NO_DESTINATION
-    if request.destination is not None:
-        address, qpn, qkey = request.destination
-        address.check_ranges()
-        gid = socket.inet_pton(socket.AF_INET6, address.gid or "")
-        place = (gid, address.source_gid_index, address.traffic_class, qpn, qkey, address.flow_label)
-    # From the offset to the swap value, the record follows the request's own order.
-    return _SEND.pack(request.id, _OPERATIONS[request.op], request.memory.lkey, *request[3:10], *place)
+def _pack_destination(destination: Destination) -> bytes:
+    address, qpn, qkey = destination
+    address.check_ranges()
+    gid = socket.inet_pton(socket.AF_INET6, address.gid or "")
+    return _DESTINATION.pack(gid, address.source_gid_index, address.traffic_class, qpn, qkey, address.flow_label)
+
+
+def _pack_sends(requests: Sequence[SendRequest]) -> list[bytes]:
+    return [
+        _SEND.pack(work_id, _OPERATIONS[op], memory.lkey, offset, length, address, rkey, immediate, compare_add, swap)
+        + (_NO_DESTINATION if destination is None else _pack_destination(destination))
+        for work_id, op, memory, offset, length, address, rkey, immediate, compare_add, swap, destination in requests
+    ]
 
 
 def _pack_receive(request: ReceiveRequest) -> bytes:
@@ -154,11 +165,9 @@ class _Channel:
             yield kind, body
 
     def _distribute(self, records: bytearray) -> None:
-        for qpn, work_id, is_receive, status, length, flagged, immediate, source in _COMPLETION.iter_unpack(records):
+        for qpn, its_records in groupby(_COMPLETION.iter_unpack(records), itemgetter(0)):
             if qpn in self.queue_pairs:
-                value = immediate if flagged else None
-                completion = Completion(work_id, is_receive, COMPLETION_STATUSES[status], length, value, source)
-                self.queue_pairs[qpn].complete(completion)
+                self.queue_pairs[qpn].complete(its_records)
 
 
 class _EmulatedQueuePair(QueuePair):
@@ -170,9 +179,11 @@ class _EmulatedQueuePair(QueuePair):
         self._ready = False
         self._completions: list[Completion] = []
 
-    def complete(self, completion: Completion) -> None:
-        self._free_sends += not completion.is_receive
-        self._completions.append(completion)
+    def complete(self, records: Iterable[tuple[Any, ...]]) -> None:
+        for _qpn, work_id, is_receive, status, length, flagged, immediate, source in records:
+            fields = (work_id, is_receive, COMPLETION_STATUSES[status], length, immediate if flagged else None, source)
+            self._completions.append(_make_completion(fields))
+            self._free_sends += not is_receive
 
     def connect(self, connection: Connection) -> None:
         connection.address.check_ranges()
@@ -201,7 +212,7 @@ class _EmulatedQueuePair(QueuePair):
             if not self._channel.read(0):
                 raise VerbsError(errno.ENOMEM, "the send queue is full")
         try:
-            records = [_pack_send(request) for request in requests]
+            records = _pack_sends(requests)
         except (KeyError, OSError, struct.error) as error:
             raise VerbsError(errno.EINVAL, f"malformed send request: {error}") from error
         self._free_sends -= len(records)
