@@ -15,6 +15,7 @@ from rdmacheck.nightly.settings import SweepMode
 from rdmacheck.reports.formats import FORMATS
 from rdmacheck.reports.trend import NIGHTLY_FORMAT
 from rdmacheck.support.files import read_text, write_json
+from rdmacheck.support.stored import refuse_long_numbers, require_utc_date
 
 #: The formats that a night is written in, by file.
 REPORT_FILES = {each.night_file: each for each in FORMATS.values() if each.night_file}
@@ -39,10 +40,14 @@ class Manifest(msgspec.Struct, kw_only=True):
     has_sweep_baseline: bool = False
     has_cabling: bool = False
 
+    def __post_init__(self) -> None:
+        require_utc_date(self.started)
+
 
 def read_stored(path: Path, kind: type[Stored]) -> Stored:
     """One of the layout's own small files, each of which carries the layout's format."""
     text = read_text(path)
+    refuse_long_numbers(text, path)
     try:
         version = msgspec.json.decode(text, type=_Header).format
         if version > NIGHTLY_FORMAT:

@@ -4,6 +4,7 @@ import json
 import os
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from rdmacheck.errors import InputError
@@ -19,9 +20,22 @@ from rdmacheck.support.text import printable
 _MOST_UNTOLD = 100
 
 
+class _Told(Struct):
+    """The keys of a finding that its line of text needs."""
+
+    status: str
+    verdict: str
+    message: str
+    cause: str | None
+
+
 class Untold(Struct):
     night: str
     findings: list[dict[str, Any]]
+
+    def __post_init__(self) -> None:
+        for entry in self.findings:
+            msgspec.convert(entry, _Told)
 
 
 class _Stored(Struct, kw_only=True):

@@ -38,7 +38,11 @@ def open_report(path: Path) -> Report:
     if Night(path).exists:
         return open_night(Night(path))
     saved = load_saved(path)
-    return Report.of_run(saved, path) if isinstance(saved, Run) else Report.of_job(saved, path)
+    try:
+        return Report.of_run(saved, path) if isinstance(saved, Run) else Report.of_job(saved, path)
+    except InputError as error:
+        # The checks read the plan or policy that the file holds, and do not know the file.
+        raise InputError(f"{path}: {error}") from None
 
 
 def open_night(night: Night) -> Report:

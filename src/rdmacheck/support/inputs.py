@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, mo
 from pydantic_core import ErrorDetails
 
 from rdmacheck.errors import InputError
-from rdmacheck.support.text import suggestion
+from rdmacheck.support.text import printable, suggestion
 
 _MOST_ERRORS = 10
 
@@ -65,6 +65,9 @@ def parse_input(model: type[Model], data: Any, source: object, context: object =
     except ValidationError as error:
         lines = [f"{source}: {_describe(details)}" for details in error.errors()[:_MOST_ERRORS]]
         raise InputError("\n".join(lines)) from None
+    except UnicodeEncodeError as error:
+        # pydantic cannot carry a message that quotes an argument which was not UTF-8.
+        raise InputError(f"{source}: {printable(error.object)}") from None
 
 
 def _describe(error: ErrorDetails) -> str:

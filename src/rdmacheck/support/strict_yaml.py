@@ -1,5 +1,6 @@
 """Read the YAML that users write, within limits."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ MAX_YAML_DEPTH = 32
 MAX_YAML_VALUES = 200_000
 MAX_YAML_CHARACTERS = 2**26
 _LONGEST_NUMBER = 100
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _TAG_PREFIX = "tag:yaml.org,2002:"
 
 
@@ -58,11 +60,21 @@ class _StrictLoader(yaml.SafeLoader):
         if kind in ("int", "float") and len(node.value) > _LONGEST_NUMBER:
             problem = f"a number has more than {_LONGEST_NUMBER} characters"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        if isinstance(node, yaml.ScalarNode) and _SURROGATE.search(node.value):
+            node.value = _with_surrogates_joined(node)
         try:
             return super().construct_object(node, deep)
         except (LookupError, AttributeError, TypeError):
             # PyYAML trusts a value to fit a tag that is written before it, as in `!!bool maybe`.
             raise yaml.MarkedYAMLError(problem=f"this is not a !!{kind}", problem_mark=node.start_mark) from None
+
+
+def _with_surrogates_joined(node: yaml.ScalarNode) -> str:
+    """JSON escapes a character such as an emoji as a pair. Half of one could be neither saved nor sent."""
+    try:
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise yaml.MarkedYAMLError(problem="an escape is half a character", problem_mark=node.start_mark) from None
 
 
 def _refuse_repeated_keys(mapping: yaml.MappingNode) -> None:

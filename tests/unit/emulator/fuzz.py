@@ -10,7 +10,7 @@ from rdmacheck.lab.emulator.core.packets import Route
 from tests.unit.emulator.traffic import GSI_QKEY, QKEY
 
 
-def _reseal(datagram):
+def reseal(datagram):
     masked = bytearray(datagram[:-4])
     for offset in (1, 8, 10, 11, 26, 27, 32):
         masked[offset] = 0xFF
@@ -42,5 +42,5 @@ def malformed(seed, source, target, pair, count):
         if damage < 0.3:
             datagram[dice.randrange(24, min(len(datagram), 60))] = dice.getrandbits(8)
         if damage < 0.2:
-            datagram = _reseal(datagram)
+            datagram = reseal(datagram)
         yield bytes(datagram[: dice.randrange(28, len(datagram))] if damage > 0.95 else datagram)
