@@ -6,7 +6,7 @@ import re
 import shutil
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -34,7 +34,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     #: UTC. Waivers are held against this time, whenever the night is judged.
     started: datetime
     #: Copies of the policy files, as paths within the night's folder, in order.
-    policies: list[str] = []
+    policies: list[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*\Z")]] = []
     has_baseline: bool = False
     sweep: SweepMode = "never"
     has_sweep_baseline: bool = False
@@ -112,7 +112,9 @@ class Archive:
     @classmethod
     def at(cls, path: Path) -> "Archive | None":
         """The archive that this is, or whose folder of runs this is."""
-        candidates = [cls(path), *([cls(path.resolve().parent)] if path.resolve().name == "runs" else [])]
+        # `resolve` would raise on a loop of links, which is for the reader of the file to name.
+        real = Path(os.path.realpath(path))
+        candidates = [cls(path), *([cls(real.parent)] if real.name == "runs" else [])]
         return next((archive for archive in candidates if os.path.isfile(archive.marker_file)), None)
 
     def owns(self, path: Path) -> bool:

@@ -57,7 +57,8 @@ class Wiring:
 def load_wiring(path: Path) -> Wiring:
     """Gzipped or not."""
     text = decode_text(unpacked(read_bytes(path, MAX_TOPOLOGY_BYTES), MAX_TOPOLOGY_BYTES, path), path)
-    return _Reader(path).read(text)
+    # A copy from a web page has no-break spaces.
+    return _Reader(path).read(text.replace("\xa0", " "))
 
 
 class _Reader:

@@ -91,9 +91,16 @@ def parse_yaml(text: str, source: object) -> Any:
         return yaml.load(text, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{source}: {place}{error.problem}") from error
+        raise InputError(f"{source}: {place}{error.problem}{_no_break_hint(text)}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: not valid YAML: {str(error).splitlines()[0]}") from error
+
+
+def _no_break_hint(text: str) -> str:
+    """A copy from a web page has them, and they look like the spaces that YAML needs."""
+    before, found, _ = text.partition("\xa0")
+    line = before.count("\n") + 1
+    return f"; line {line} has a no-break space, which YAML does not take for a space" if found else ""
 
 
 def load_yaml(path: Path) -> Any:

@@ -94,7 +94,8 @@ class Parser(NamedTuple):
         try:
             value = self.read(given)
         except (InputError, click.BadParameter, codec.NetlinkError) as refusal:
-            assert not isinstance(given, Path) or str(given) in str(refusal), f"it names no file: {refusal}"
+            if isinstance(given, Path) and str(given) not in str(refusal):
+                raise AssertionError(f"the refusal names no file: {refusal}") from refusal
             return False
         # What is sound by itself may not fit the hosts, as a policy that names a counter that none has.
         with contextlib.suppress(InputError):

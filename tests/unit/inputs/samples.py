@@ -183,10 +183,8 @@ def pastes():
 
 def trees():
     """Sosreports, and copies of sysfs."""
-    folders = [(case["input"], case["files"]) for name, case in CASES.items() if name not in PASTES]
-    inside = [
-        {name.removeprefix(f"{top}/"): files[name] for name in files if name.startswith(top)} for top, files in folders
-    ]
+    folders = [(f"{case['input']}/", case["files"]) for name, case in CASES.items() if name not in PASTES]
+    inside = ({name.removeprefix(top): files[name] for name in files if name.startswith(top)} for top, files in folders)
     return _encoded(*inside)
 
 

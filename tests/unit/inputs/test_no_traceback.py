@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rdmacheck.errors import InputError
+from rdmacheck.support.ibnetdiscover import load_wiring
 from rdmacheck.support.stored import MOST_DIGITS, refuse_long_numbers
 from rdmacheck.support.strict_yaml import parse_yaml
 from tests.unit.inputs.parsers import PARSERS
+from tests.unit.inputs.samples import WIRING
 
 
 @pytest.mark.parametrize("name", PARSERS)
@@ -80,3 +82,21 @@ def test_a_long_number_is_found_wherever_it_lies_and_a_text_of_digits_is_not_one
     refuse_long_numbers(f'{" " * place}["\\"{digits}", {digits[1:]}]', "file")
     with pytest.raises(InputError, match="file: the file is damaged: a number has more than 100 digits"):
         refuse_long_numbers(f"{' ' * place}[{digits}]".encode(), "file")
+
+
+def test_a_night_whose_policy_has_an_impossible_name_is_refused(tmp_path):
+    data = changed("nights", lambda files: in_last_night(files, "night.json").update(policies=["a\0b"]))
+    assert "night.json: the file is damaged: " in refusal("nights", data, tmp_path)
+
+
+def test_a_loop_of_links_is_no_run(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(InputError, match="loop: cannot read it: Too many levels of symbolic links"):
+        PARSERS["run"].read(tmp_path / "loop")
+
+
+def test_no_break_spaces_are_read_in_cabling_and_named_in_yaml(tmp_path):
+    (tmp_path / "plain").write_text(WIRING)
+    (tmp_path / "copied").write_text(WIRING.replace(" ", "\xa0"))
+    assert load_wiring(tmp_path / "copied") == load_wiring(tmp_path / "plain")
+    assert "line 1 has a no-break space" in refusal("plan", "topology:\xa0ring\nseed: 1\n".encode(), tmp_path)
