@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable
 from . import protocol
 from .callers import CAP_NET_RAW, CONTROLLED_QKEY, Caller
 from .core.queue_pair import QueuePair
-from .core.work import Address, Connection, Domain, ReceiveRequest, make_send_request
+from .core.work import Address, Connection, Domain, make_receive_request, make_send_request
 from .errors import refusal
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ class Session:
             requests = protocol.SEND_REQUEST.iter_unpack(records)
             queue_pair.post_send([make_send_request(fields + _NO_FLAGS) for fields in requests])
         elif kind == protocol.RECEIVES:
-            queue_pair.post_receive(list(map(ReceiveRequest._make, protocol.RECEIVE_REQUEST.iter_unpack(records))))
+            queue_pair.post_receive(list(map(make_receive_request, protocol.RECEIVE_REQUEST.iter_unpack(records))))
         else:
             raise ValueError(f"unknown frame {kind}")
 

@@ -165,7 +165,7 @@ class Tree:
 
     def _lifespan(self) -> int:
         """Take up a value that someone has written, rounded up to ticks. One that the kernel refuses is undone."""
-        with open(os.path.join(self._folder, _LIFESPAN), "rb") as file:
+        with open(f"{self._folder}/{_LIFESPAN}", "rb", buffering=0) as file:
             text = file.read(32).strip()
         if text.isdigit() and int(text) <= _LONGEST_LIFESPAN_MS:
             self._lifespan_ms = self._in_whole_ticks(int(text))
@@ -185,9 +185,16 @@ class Tree:
             self._published[name] = text
 
     def _replace(self, name: str, text: str | Symlink | None) -> None:
-        draft = os.path.join(self._folder, "emulator", ".draft")
-        with contextlib.suppress(FileNotFoundError):
+        draft = f"{self._folder}/emulator/.draft"
+        try:
+            self._make(draft, name, text)
+        except FileExistsError:
+            # A failed write left it. Looking for that first would cost every file a system call.
             os.unlink(draft)
+            self._make(draft, name, text)
+        os.rename(draft, f"{self._folder}/{name}")
+
+    def _make(self, draft: str, name: str, text: str | Symlink | None) -> None:
         if text is None:
             os.symlink(self._failing_file, draft)
         elif isinstance(text, Symlink):
@@ -198,4 +205,3 @@ class Tree:
                 os.write(descriptor, os.fsencode(text) + b"\n")
             finally:
                 os.close(descriptor)
-        os.rename(draft, os.path.join(self._folder, name))

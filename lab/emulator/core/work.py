@@ -132,6 +132,7 @@ class Completion(NamedTuple):
 
 # Each takes a tuple of every field. They run no Python, so they cost a third of what calling the class does.
 make_completion: Callable[[tuple[int, ...]], Completion] = partial(tuple.__new__, Completion)
+make_receive_request: Callable[[tuple[int, ...]], ReceiveRequest] = partial(tuple.__new__, ReceiveRequest)
 make_send_request: Callable[[tuple[object, ...]], SendRequest] = partial(tuple.__new__, SendRequest)
 
 
