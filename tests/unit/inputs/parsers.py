@@ -181,7 +181,7 @@ def _audit(snapshot):
         report = _audited(later, earlier, _sound_policy())
         _write(report, FORMATS if later is snapshot else ["json"])
         listing = list_counters(later, earlier, [])
-        as_table(listing.top(5), 100), as_csv(listing), as_json(listing)
+        as_table(listing.top(5), 100), "".join(as_csv(listing)), "".join(as_json(listing))
         replacing(earlier, later)
     _compare(_audited(sound.after), _audited(snapshot))
 
