@@ -14,7 +14,7 @@ from rdmacheck.audit.card import cards_of
 from rdmacheck.errors import InputError, RdmacheckError
 from rdmacheck.evidence.job import MOST_SPANS, Ending, JobRecord, Span
 from rdmacheck.evidence.snapshot import Snapshot, assemble, failed_host
-from rdmacheck.plan.workload import parse_size
+from rdmacheck.support.sizes import parse_size
 
 Reader = Callable[[], Snapshot]
 

@@ -1,12 +1,12 @@
 """A workload: so many messages of one size, by one operation on one transport."""
 
 import re
-from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from rdmacheck.support.inputs import AnyCase, InputModel, Integer
+from rdmacheck.support.sizes import parse_size
 
 Transport = Literal["rc", "uc", "ud"]
 Operation = Literal["send", "send_imm", "write", "write_imm", "read", "fetch_add", "cmp_swap"]
@@ -22,23 +22,6 @@ MAX_MESSAGE_BYTES = 2**31
 MAX_COUNT = 10**8
 _ATOMIC_BYTES = 8
 _DEFAULT_BYTES = {"rc": 4096, "uc": 4096, "ud": 256}
-
-_SIZE = re.compile(r"(\d{1,12}(?:\.\d{1,9})?) ?(?:([kmgt])(ib|b|i)?|b)?", re.IGNORECASE | re.ASCII)
-
-
-def parse_size(value: Any) -> Any:
-    """`4KiB` and `4K` are 4,096 bytes; `4kB` is 4,000."""
-    if not isinstance(value, str):
-        return value
-    match = _SIZE.fullmatch(value.strip().replace("_", ""))
-    if not match:
-        raise ValueError(f"'{value:.40}' is not a size; write it like 4096, 64KiB or 1GiB")
-    number, prefix, suffix = match.groups()
-    base = 1000 if (suffix or "").lower() == "b" else 1024
-    size = Decimal(number) * base ** (" kmgt".index(prefix.lower()) if prefix else 0)
-    if size != int(size):
-        raise ValueError(f"'{value}' is not a whole number of bytes")
-    return int(size)
 
 
 def whole_number_if_digits(value: Any) -> Any:
