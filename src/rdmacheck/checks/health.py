@@ -222,8 +222,8 @@ def _optional_counters(watch: Watch) -> Conclusion | None:
 
 #: Every port is held to each of these. A rule returns None where it has nothing to say.
 PORT_RULES = (
-    ("link", _answering),
     ("link", _link),
+    ("link", _answering),
     ("link", _bond),
     ("optional-counters", _optional_counters),
 )

@@ -28,7 +28,7 @@ from rdmacheck.cli.soaking import parse_duration
 from rdmacheck.comparison import compare
 from rdmacheck.comparison.table import lines
 from rdmacheck.engine.clustershell.nodeset import limited, select
-from rdmacheck.engine.clustershell.variables import parse_variables
+from rdmacheck.engine.variables import parse_variables
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.sweep import Sweep, load_sweep
 from rdmacheck.lab.emulator.netdev import LinkState

@@ -19,7 +19,9 @@ PEER = {"gid": "fe80::2", "lid": 7}
 
 def end_of(index, **job):
     job |= {"traffic_class": 106, "service_level": 3, "pkey_index": 2, "ends": [PORT, PORT]}
-    party = SimpleNamespace(index=index, exchange=lambda *_: [PEER, PEER], address_of=lambda _: "127.0.0.1")
+    party = SimpleNamespace(
+        waiting=contextlib.nullcontext, index=index, exchange=lambda *_: [PEER, PEER], address_of=lambda _: "127.0.0.1"
+    )
     return End(job, PORT, None, party, Mock())
 
 

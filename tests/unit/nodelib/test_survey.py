@@ -4,6 +4,7 @@ import contextlib
 import errno
 import ipaddress
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import msgspec
 import pytest
@@ -72,7 +73,7 @@ def mapped(number):
 def test_on_a_vlan_the_interface_is_the_gids(surveyed):
     (port,) = surveyed(roce_with_a_vlan())
     assert (port["netdev"], port["netdev_mtu"], port["gids"]["4"]["is_tagged"]) == ("eth2.7", 4200, True)
-    assert End({"ip": 4}, port, None, None, None).interface == "eth2.7"
+    assert End({"ip": 4}, port, None, Mock(), None).interface == "eth2.7"
     assert port["lacks"] == ["atomics", "uc"]
 
 
@@ -140,6 +141,6 @@ def test_the_subnet_of_this_hosts_loopback_is_known():
 def test_on_infiniband_a_path_has_a_grh_where_either_port_demands_one(own, peer, is_global):
     port = {"link_layer": "InfiniBand", "needs_grh": own, "gids": {"4": {"gid": "fe80::1", "index": 0}}}
     device = SimpleNamespace(create_queue_pair=lambda *arguments: arguments[-1])
-    end = End({"service_level": 5, "pkey_index": 2}, port, device, None, None)
+    end = End({"service_level": 5, "pkey_index": 2}, port, device, Mock(), None)
     path = _path(end.route_to({"gid": "fe80::2", "lid": 7, "needs_grh": peer}), 1, is_roce=False)
     assert (path.dlid, path.sl, path.is_global, end.create_queue_pair("rc", 1)) == (7, 5, is_global, 2)
