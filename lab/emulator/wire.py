@@ -14,6 +14,7 @@ import struct
 from functools import lru_cache
 from typing import Any, Callable, Sequence
 
+from .burst import Bursts
 from .core.pacing import MESSAGE, PACING_PORT, Pacer
 from .core.packets import ROCE_PORT
 from .errors import EmulatorError
@@ -27,7 +28,7 @@ _FAMILIES = {4: socket.AF_INET, 16: socket.AF_INET6}
 #: More than the receive buffer can hold, so that a flood cannot keep the daemon from its other work.
 _WHOLE_BUFFER = 16384
 #: Packets that the core is given at once. More would keep the peer waiting for their ACKs.
-_BATCH = 32
+_BATCH = 64
 
 Deliver = Callable[["list[bytes]"], None]
 
@@ -93,6 +94,7 @@ class Wire:
             self._pacing = {size: self._udp_socket(size, PACING_PORT) for size in sizes}
         except PermissionError as error:
             raise EmulatorError("raw sockets need CAP_NET_RAW: run the emulator as root") from error
+        self._bursts = {size: Bursts(sender, index) for size, sender in self._senders.items()}
         self.pacer = Pacer(self._receivers[4].getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF))
 
     def _socket(self, size: int, kind: int, protocol: int = 0) -> socket.socket:
@@ -155,6 +157,15 @@ class Wire:
     def send(self, destination: bytes, datagrams: Sequence[bytes]) -> tuple[int, int]:
         if len(destination) not in self._senders:
             return 0, errno.ENETUNREACH
+        bursts, largest = self._bursts[len(destination)], max(map(len, datagrams), default=0)
+        send = bursts.send if bursts.suits(len(datagrams), largest) else self._send_each
+        taken, error = send(destination, datagrams)
+        if datagrams and not error:
+            self.pacer.charge(destination, len(datagrams), largest)
+            self.send_questions()
+        return taken, error
+
+    def _send_each(self, destination: bytes, datagrams: Sequence[bytes]) -> tuple[int, int]:
         send, endpoint = self._senders[len(destination)].sendto, _endpoint(destination, 0, self._index)
         for taken, datagram in enumerate(datagrams):
             try:
@@ -163,9 +174,6 @@ class Wire:
                 break  # The queue is stuck, and what it would not take is as good as lost on the way.
             except OSError as error:
                 return taken, error.errno or errno.EIO
-        if datagrams:
-            self.pacer.charge(destination, len(datagrams), max(map(len, datagrams)))
-            self.send_questions()
         return len(datagrams), 0
 
     def join(self, group: bytes) -> None:
