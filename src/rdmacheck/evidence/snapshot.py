@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from rdmacheck.catalogue import FIGURES, Driver, recognise
 from rdmacheck.counters.readings import Counters, Folder, names_in
+from rdmacheck.support.stored import require_utc_date
 
 SNAPSHOT_FORMAT = 1
 #: The host's name where the input gives none.
@@ -260,6 +261,9 @@ class Snapshot(Struct, kw_only=True):
     #: Ansible's `--limit`, or the hosts that were named: others may have been kept out.
     limit: str | None = None
     hosts: dict[str, Host]
+
+    def __post_init__(self) -> None:
+        require_utc_date(self.time)
 
 
 def _scrubbed(value: Any) -> Any:

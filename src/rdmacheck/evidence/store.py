@@ -14,6 +14,7 @@ from rdmacheck.evidence.kinds import job_types
 from rdmacheck.evidence.run import RUN_FORMAT, HostEvidence, Omission, Run
 from rdmacheck.results import Cause
 from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
+from rdmacheck.support.stored import refuse_long_numbers
 
 MAX_RUN_BYTES = 1024 * 2**20
 _NEWEST_FORMATS = {"run": RUN_FORMAT, "account": JOB_FORMAT}
@@ -128,6 +129,7 @@ def stored_run_type() -> Any:
 
 
 def _decode(content: bytes | str, kind: type[Stored], path: Path) -> Stored:
+    refuse_long_numbers(content, path)
     try:
         return msgspec.json.decode(content, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.snapshot import Count, Time
 from rdmacheck.support.files import decode_text, read_bytes, unpacked
+from rdmacheck.support.stored import refuse_long_numbers
 
 SWEEP_FORMAT = 1
 MAX_SWEEP_BYTES = 2**28
@@ -118,6 +119,7 @@ def load_sweep(path: Path) -> Sweep:
 
 
 def decode_sweep(content: bytes | str, source: object) -> Sweep:
+    refuse_long_numbers(content, source)
     try:
         header = msgspec.json.decode(content, type=_Header)
         if header.kind != "sweep":

@@ -5,7 +5,7 @@ import gzip
 import json
 import shutil
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -331,7 +331,7 @@ PARSERS = {
         _audit_briefly,
         deliver=_folder_of(samples.trees),
     ),
-    "snapshot": Parser(samples.snapshots, of_json, load_snapshot, _audit, 50),
+    "snapshot": Parser(samples.snapshots, of_json, partial(load_snapshot, read_only=True), _audit, 50),
     "sweep": Parser(samples.sweeps, of_json, load_sweep, _audit_sweep, 50),
     "run": Parser(samples.runs, of_json, open_report, _report, 60),
     "account": Parser(samples.accounts, of_json, open_report, _report, 50),

@@ -12,6 +12,7 @@ from rdmacheck.evidence.packed import pack, unpack
 from rdmacheck.evidence.snapshot import SNAPSHOT_FORMAT, Host, Snapshot
 from rdmacheck.evidence.sweep import Sweep, decode_sweep
 from rdmacheck.support.files import decode_text, gzipped_if_named_so, read_bytes, unpacked, write_pieces
+from rdmacheck.support.stored import refuse_long_numbers
 
 #: Room for 10,000 hosts of eight RoCE ports, with their interfaces' counters.
 MAX_SNAPSHOT_BYTES = 768 * 2**20
@@ -81,6 +82,7 @@ def load_audited(path: Path, *, read_only: bool = False) -> Snapshot | Sweep:
 
 
 def _decode(content: bytes, source: str, read_only: bool) -> Snapshot | Sweep:
+    refuse_long_numbers(content, source)
     try:
         header = msgspec.json.decode(content, type=_Header)
         if header.kind == "sweep":
