@@ -1,5 +1,6 @@
 """The fabric as the probes found it: its switches and links, and the parts that each flow crossed."""
 
+import ipaddress
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ import msgspec
 
 from rdmacheck.checks.case import Case
 from rdmacheck.counters.port import PortId
+from rdmacheck.errors import InputError
 from rdmacheck.results.place import LinkPlace, SwitchPlace
 from rdmacheck.scenarios.paths.flows import Flow, probing_of
 from rdmacheck.scenarios.paths.names import Names
@@ -26,6 +28,17 @@ class Settings(msgspec.Struct):
     switches: dict[str, list[str]] = {}
     missing_link: Literal["fail", "warn"] = "fail"
     unrouted_rails: Literal["auto", "pass", "fail"] = "auto"
+
+    def __post_init__(self) -> None:
+        for network in itertools.chain.from_iterable(self.switches.values()):
+            ipaddress.ip_network(network)
+
+
+def _settings_of(case: Case) -> Settings:
+    try:
+        return msgspec.convert(case.run.plan.get("paths") or {}, Settings)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the run is damaged: in its plan's paths: {error}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +56,7 @@ class Crossing:
 
 class Fabric:
     def __init__(self, case: Case) -> None:
-        self.settings = msgspec.convert(case.run.plan.get("paths") or {}, Settings)
+        self.settings = _settings_of(case)
         probing = probing_of(case)
         self._names = Names(probing, self.settings.switches)
         self.rails_apart = probing.rails_apart

@@ -44,6 +44,9 @@ class PathsJob(Job, tag="paths", kw_only=True):
     def small_count(self) -> int:
         return self.count - self.large_count
 
+    def inconsistency(self) -> str | None:
+        return f"job {self.id} probes from a port to itself" if self.ends[0] == self.ends[1] else None
+
 
 class Seen(Struct):
     #: The peer's datagrams that arrived, by flow.
