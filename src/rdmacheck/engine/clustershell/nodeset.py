@@ -67,6 +67,8 @@ def _add_file(chosen: dict[str, str], path: Path) -> None:
             _add(chosen, word)
         except InputError as error:
             raise InputError(f"{path}: line {number}: {error}") from None
+    if not chosen:
+        raise InputError(f"{path}: it names no host")
 
 
 def _node_sets_in(line: str) -> Iterator[str]:
@@ -97,6 +99,9 @@ def _expand(node_set: str) -> list[str]:
         _require_few(len(nodes))
     except LIBRARY_ERRORS as error:
         raise InputError(f"'{node_set:.60}' is not a node set: {in_words(error):.200}") from None
+    except AssertionError as error:
+        # How ClusterShell refuses a range that the digits after its bracket have stretched.
+        raise InputError(f"'{node_set:.60}' is not a node set: {error}") from None
     names = list(nodes)
     require_names(names)
     return names
@@ -152,7 +157,7 @@ def _matching(hosts: Sequence[str], pattern: str) -> set[str]:
     if pattern.startswith("~"):
         try:
             found = set(filter(re.compile(pattern[1:]).match, hosts))
-        except re.error as error:
+        except (re.error, OverflowError, ValueError, RecursionError) as error:
             raise InputError(f"--limit: '{pattern}' is not a regular expression: {error}") from None
     elif "*" in pattern or "?" in pattern:
         found = {host for host in hosts if hostlist.matches(host, pattern)}
