@@ -1,6 +1,7 @@
 """The entry point: finds the subcommand and turns errors into messages and exit statuses."""
 
 import atexit
+import errno
 import gc
 import importlib
 import sys
@@ -9,10 +10,12 @@ import click
 from click.shell_completion import CompletionItem
 
 from rdmacheck.cli.completion import add_completers
-from rdmacheck.errors import INTERRUPTED, RdmacheckError
+from rdmacheck.errors import INTERRUPTED, InputError, RdmacheckError
 from rdmacheck.support.interrupts import handle_interrupts
 from rdmacheck.support.text import printable
 
+#: Merely asking whether a path is a file or a folder raises these.
+_BAD_PATH = (errno.EACCES, errno.ENAMETOOLONG)
 #: By job, each with its line in `--help`. A command is the click command of its name in the module of its name.
 _JOBS = {
     "Read counters, and send nothing": {
@@ -99,7 +102,10 @@ def main() -> None:
     except RdmacheckError as error:
         click.echo("rdmacheck: " + "\n".join(map(printable, str(error).splitlines())), err=True)
         status = error.exit_status
-    except Exception:
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in _BAD_PATH and error.filename:
+            click.echo(printable(f"rdmacheck: {error.filename}: {error.strerror}"), err=True)
+            sys.exit(InputError.exit_status)
         # Python's own status would be 1, which says that the cluster failed.
         sys.excepthook(*sys.exc_info())
         click.echo("rdmacheck: this is a bug in rdmacheck, and says nothing about the cluster", err=True)

@@ -14,7 +14,7 @@ from rdmacheck.errors import InputError
 from rdmacheck.nightly.settings import SweepMode
 from rdmacheck.reports.formats import FORMATS
 from rdmacheck.reports.trend import NIGHTLY_FORMAT
-from rdmacheck.support.files import read_text, write_json
+from rdmacheck.support.files import read_text, real_path, write_json
 from rdmacheck.support.stored import refuse_long_numbers, require_utc_date
 
 #: The formats that a night is written in, by file.
@@ -120,7 +120,7 @@ class Archive:
     def owns(self, path: Path) -> bool:
         """Whether nightly runs write there."""
         ours = (self.marker_file, *self._contents)
-        return any(path.resolve().is_relative_to(each.resolve()) for each in ours)
+        return any(real_path(path).is_relative_to(real_path(each)) for each in ours)
 
     @property
     def _contents(self) -> tuple[Path, ...]:

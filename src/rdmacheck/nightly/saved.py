@@ -11,11 +11,12 @@ from rdmacheck.nightly.archive import REPORT_FILES, Archive, Manifest, Night
 from rdmacheck.nightly.subnet import add_sweep
 from rdmacheck.reports.report import Report, parse_time
 from rdmacheck.results import Cause, Result, Verdict
+from rdmacheck.support.files import real_path
 
 
 def is_evidence(saved: Path, path: Path) -> bool:
     """Whether `path` is the saved run, or one of the files in its folder that are not reports."""
-    saved, path = saved.resolve(), path.resolve()
+    saved, path = real_path(saved), real_path(path)
     is_data = path.name not in REPORT_FILES and (path.suffix in (".json", ".gz") or path.parent != saved)
     return path == saved or (saved in path.parents and path.exists() and is_data)
 

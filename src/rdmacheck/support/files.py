@@ -88,7 +88,7 @@ def write_pieces(path: Path, pieces: Iterable[str | bytes], *, durable: bool = T
             with path.open("wb") as stream:
                 stream.writelines(data)
         else:
-            _replace(path.resolve(), data, durable)
+            _replace(real_path(path), data, durable)
     except OSError as error:
         raise InputError(f"{path}: cannot write it: {error.strerror}") from error
 
@@ -123,5 +123,10 @@ def _replace(path: Path, data: Iterable[bytes], durable: bool) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def real_path(path: Path) -> Path:
+    """`Path.resolve` raises a RuntimeError for links that go round in a loop."""
+    return Path(os.path.realpath(path))
+
+
 def is_same_file(one: Path | None, other: Path | None) -> bool:
-    return one is not None and other is not None and one.resolve() == other.resolve()
+    return one is not None and other is not None and real_path(one) == real_path(other)

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import click
 import msgspec
@@ -27,7 +28,9 @@ from rdmacheck.audit.subnet.rollover import next_baseline
 from rdmacheck.cli.soaking import parse_duration
 from rdmacheck.comparison import compare
 from rdmacheck.comparison.table import lines
+from rdmacheck.engine.clustershell import topology as gateways
 from rdmacheck.engine.clustershell.nodeset import limited, select
+from rdmacheck.engine.slurm.queries import parse_cluster
 from rdmacheck.engine.variables import parse_variables
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.sweep import Sweep, load_sweep
@@ -305,6 +308,18 @@ def _answer_cm_message(datagram):
     return message and messages.answer_to_stranger(message)
 
 
+_ROUTES = "[routes]\nhead: gateway[1-2]\n# a rack\ngateway[1-2]: inner1,n[1-8]\ninner1: m[01-10]\n"
+_SINFO = "n1|batch*|up|idle|none\nn2|batch*|up|drained*|bad fan\nn2|debug|inact|down~|none\n"
+
+
+def _read_gateways(path):
+    with (
+        mock.patch.object(gateways, "config_paths", lambda name: [str(path)] * (name == "topology.conf")),
+        mock.patch.object(gateways, "this_host", return_value="head"),
+    ):
+        return gateways.find_gateway_tree()
+
+
 def _option(read, *texts, use=repr):
     return Parser(typed(*texts), of_text, read, use, deliver=_as_argument)
 
@@ -318,6 +333,8 @@ PARSERS = {
     "policy": Parser(typed(samples.POLICY), of_yaml, load_policy, _apply_policy),
     "thresholds": Parser(typed(samples.THRESHOLDS), of_text, load_policy, _apply_policy, 40),
     "topology.conf": Parser(typed(samples.TOPOLOGY_CONF), of_text, load_slurm_topology),
+    "gateways": Parser(typed(_ROUTES), of_text, _read_gateways),
+    "sinfo": _option(parse_cluster, _SINFO, use=lambda cluster: list(map(str, cluster.nodes.values()))),
     "host-file": Parser(typed(samples.HOST_FILE), of_text, lambda path: select([], [path])),
     "cabling": Parser(typed(samples.WIRING), of_text, load_wiring, lambda read: _judge_sweep_with(cabling=read)),
     "ibsim-topology": Parser(typed(samples.WIRING), of_text, _read_simulated),
