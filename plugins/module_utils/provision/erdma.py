@@ -7,8 +7,8 @@ import struct
 from typing import Any
 
 from ..support.emulated import is_emulated_card, is_erdma_drivers
-from .link import refuse_if_held, take_step
-from .link_host import Host, LinkError, Step, command_step, run, write_file
+from .link import refuse_if_held
+from .link_host import Host, LinkError, Step, command_step, run, take_steps, write_file
 
 _DRIVER = "erdma"
 # Verbs and the connection manager for programs. A kernel may lack the second.
@@ -144,10 +144,7 @@ def manage_erdma(arguments: dict[str, Any]) -> dict[str, Any]:
     host = Host()
     done: list[str] = []
     try:
-        for step in plan_erdma(arguments, host):
-            if not arguments["_ansible_check_mode"]:
-                take_step(step)
-            done.append(step.description)
+        take_steps(plan_erdma(arguments, host), done, arguments["_ansible_check_mode"])
     except LinkError as error:
         return {"steps": done, "refusal": str(error)}
     return {

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import errno
-import os
 import re
 from typing import Any, NamedTuple
 
 from ..netlink.rdma import NetlinkError, RdmaNetlink
 from . import link_boot
 from .link_firewall import FirewallPlan, firewall_plan
-from .link_host import ROCE_PORT, Host, LinkError, Step, command_step, run
+from .link_host import ROCE_PORT, Host, LinkError, Step, command_step, run, take_steps
 
 _DRIVER = "rdma_rxe"
 # Verbs, the connection manager and MADs for programs. A kernel may lack the last two.
@@ -182,10 +181,7 @@ def manage_link(arguments: dict[str, Any]) -> dict[str, Any]:
     done: list[str] = []
     try:
         plan = plan_link(Wish(**{name: arguments[name] for name in Wish._fields}), host)
-        for step in plan.steps:
-            if not arguments["_ansible_check_mode"]:
-                take_step(step)
-            done.append(step.description)
+        take_steps(plan.steps, done, arguments["_ansible_check_mode"])
     except LinkError as error:
         return {"steps": done, "refusal": str(error)}
     return {
@@ -198,12 +194,3 @@ def manage_link(arguments: dict[str, Any]) -> dict[str, Any]:
             "after": {"netdev": plan.netdev_after, "steps": done},
         },
     }
-
-
-def take_step(step: Step) -> None:
-    if os.geteuid() != 0:
-        raise LinkError(f"only root may {step.description}: set become: true")
-    try:
-        step.apply()
-    except OSError as error:
-        raise LinkError(f"cannot {step.description}: {error}") from None

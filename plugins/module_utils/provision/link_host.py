@@ -25,6 +25,23 @@ class Step(NamedTuple):
     apply: Callable[[], object]
 
 
+def take_steps(steps: list[Step], done: list[str], check_mode: bool) -> None:
+    """Each is added to `done` as it ends, so that the caller knows what was changed before a LinkError."""
+    for step in steps:
+        if not check_mode:
+            _take_step(step)
+        done.append(step.description)
+
+
+def _take_step(step: Step) -> None:
+    if os.geteuid() != 0:
+        raise LinkError(f"only root may {step.description}: set become: true")
+    try:
+        step.apply()
+    except OSError as error:
+        raise LinkError(f"cannot {step.description}: {error}") from None
+
+
 class Host:
     """The files that describe a host, under `root`."""
 
