@@ -73,7 +73,7 @@ class Cause(Ranked):
     UNDETERMINED = (
         "undetermined",
         "Something failed or could not be checked, and the evidence fits no other cause.",
-        "See each failed test with --verbose. For a refused key or login, try ssh by hand.",
+        "Start from the reason in the message. --verbose shows each host and test.",
     )
     # What an audit finds in counters and links.
     SATURATED = (
