@@ -5,7 +5,6 @@ from pathlib import Path
 
 from rdmacheck.cli.progress import progress
 from rdmacheck.engine import Target
-from rdmacheck.engine.clustershell.nodeset import select
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import Run
 from rdmacheck.nightly.saved import open_report
@@ -49,6 +48,9 @@ def _survey_peers(target: Target, peers: str) -> tuple[Target, Hosts]:
         raise InputError("--peers names no host")
     offering = dataclasses.replace(target, limit=None if peers == "all" else peers)
     if target.nodes and peers != "all":
+        # Imported here, so that a run with an inventory does not depend on ClusterShell's configuration.
+        from rdmacheck.engine.clustershell.nodeset import select
+
         offering = dataclasses.replace(target, nodes=select([peers]), limit=None)
         target = dataclasses.replace(target, nodes=tuple(dict.fromkeys((*target.nodes, *offering.nodes))))
     return target, sound_hosts(_survey(offering, "Survey the peers"))
