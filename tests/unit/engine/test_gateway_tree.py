@@ -1,9 +1,13 @@
 """Finding and reading ClusterShell's topology.conf."""
 
 import pytest
+from ClusterShell.Defaults import DEFAULTS
 
+from rdmacheck.engine import Target
+from rdmacheck.engine.clustershell.fleet import ClusterShellFleet
 from rdmacheck.engine.clustershell.topology import find_gateway_tree, this_host
 from rdmacheck.errors import InputError
+from tests.lab.support import rdmacheck
 
 
 @pytest.fixture
@@ -50,3 +54,20 @@ def test_a_broken_file_is_named_with_its_fault_and_the_way_round_it(folder, text
     with pytest.raises(InputError, match=r"topology\.conf: .*auto_tree: no") as refusal:
         find_gateway_tree()
     assert complaint in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"), [("auto_tree: no\n", "line: 1"), ("[task.default]\nauto_tree: perhaps\n", "perhaps")]
+)
+def test_a_broken_defaults_file_is_bad_input(folder, text, complaint):
+    (folder / "defaults.conf").write_text(text)
+    done = rdmacheck("audit", "-w", "localhost", "-x", "localhost")
+    assert done.returncode == 2
+    assert done.stderr.startswith("rdmacheck: cannot read ClusterShell's defaults.conf")
+    assert complaint in done.stderr
+
+
+def test_an_engine_that_clustershell_lacks_is_bad_input(folder, monkeypatch):
+    monkeypatch.setitem(DEFAULTS._task_default, "engine", "steam")
+    with pytest.raises(InputError, match=r"defaults\.conf .* 'steam'"):
+        ClusterShellFleet(Target(nodes=("localhost",)))

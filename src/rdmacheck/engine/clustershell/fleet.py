@@ -19,7 +19,7 @@ from rdmacheck.engine.clustershell.topology import find_gateway_tree
 from rdmacheck.engine.fleet import NodeFunction, Reply, Requests
 from rdmacheck.engine.node_set_fleet import NodeSetFleet, allow_connections
 from rdmacheck.engine.target import DEFAULT_FORKS, Event, Target
-from rdmacheck.errors import RdmacheckError
+from rdmacheck.errors import InputError, RdmacheckError
 
 #: An agent listens on the address that ssh came in on, which sudo would hide from it.
 _SUDO = 'sudo -n env SSH_CONNECTION="$SSH_CONNECTION" '
@@ -63,7 +63,10 @@ class _Loop(EventHandler):  # type: ignore[misc]
 
     def __init__(self, make_connections: Callable[[Any], Connections | Gateways]) -> None:
         self._thread = threading.Thread(target=self._serve, daemon=True)
-        self._shell = Task(self._thread)
+        try:
+            self._shell = Task(self._thread)
+        except KeyError as error:
+            raise InputError(f"ClusterShell's defaults.conf names an engine that it does not have: {error}") from None
         self._port = self._shell.port(self)
         self._make_connections = make_connections
         self._replies: queue.SimpleQueue[Reply | RdmacheckError] = queue.SimpleQueue()
