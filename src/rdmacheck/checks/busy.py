@@ -10,8 +10,8 @@ from rdmacheck.results.folding import Foldable, in_ranges
 from rdmacheck.support.text import counted
 
 
-class Drowned(Foldable, frozen=True):
-    """Delivery was right, and other traffic kept the counters from being checked."""
+class CountersUnchecked(Foldable, frozen=True):
+    """Delivery was right, and the counters could not be checked. All results with one reason share a row."""
 
     folds_problems = True
 
@@ -20,6 +20,10 @@ class Drowned(Foldable, frozen=True):
 
     def likeness(self, result: Result) -> Hashable:
         return None
+
+
+class Drowned(CountersUnchecked, frozen=True):
+    """Other traffic kept the counters from being checked."""
 
     def summarise(self, group: list[Result]) -> str:
         ports = {port for result in group for port in result.require(Exercised).ports}

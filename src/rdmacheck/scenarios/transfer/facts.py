@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from rdmacheck.checks.busy import CountersUnchecked
 from rdmacheck.evidence.movement import NFTABLES
 from rdmacheck.prediction import Prediction
 from rdmacheck.results import Fact, Result
@@ -120,16 +121,8 @@ class Account(Foldable, frozen=True):
         return text
 
 
-class DeliveredOnly(Foldable, frozen=True):
+class DeliveredOnly(CountersUnchecked, frozen=True):
     """On iWARP: all arrived, and nothing says what the counters should show."""
-
-    folds_problems = True
-
-    def to_json(self) -> dict[str, Any]:
-        return {"counters_checked": False}
-
-    def likeness(self, result: Result) -> Hashable:
-        return None
 
     def summarise(self, group: list[Result]) -> str:
         return f"{pairs_covered(group)}: in {counted(len(group), 'workload')} {STREAM_DELIVERED}"
