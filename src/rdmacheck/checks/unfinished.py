@@ -63,7 +63,11 @@ def _failed(end: PortId, failure: Failure) -> Conclusion:
         return Conclusion(Verdict.SKIP, f"{end} does not support it: {failure.message}.")
     text = f"it did not finish on {end}: {failure.message}."
     if failure.kind == "peer_lost":
-        text += " If that host is up, check that TCP to that address is allowed, or set rdmacheck_agent_port."
+        # Agents are not all stopped at the same moment, so one may find that another has gone.
+        text += (
+            " If that host is up and the run was not interrupted, check that TCP to that address is allowed, "
+            "or set rdmacheck_agent_port."
+        )
     return Conclusion(Verdict.UNKNOWN, text, facts=(Unfinished(failure.kind),))
 
 
