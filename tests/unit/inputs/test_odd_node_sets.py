@@ -17,3 +17,7 @@ def test_a_pattern_beyond_pythons_limits_is_refused(pattern, tmp_path):
 
 def test_a_host_file_whose_sets_are_all_empty_is_named(tmp_path):
     assert refusal("host-file", b"n1!n1\n", tmp_path) == "FILE: it names no host"
+
+
+def test_a_stretched_range_of_gateways_is_refused(tmp_path):
+    assert "range too large" in refusal("gateways", b"[routes]\nhead: gateway[1-2]4294967296\n", tmp_path)

@@ -26,7 +26,16 @@ _SPAN = re.compile(r"(\d+)\s*-\s*(\d+)")
 _ADDED_GROUP = re.compile(r"(?:^|,)(@[^,!&^\[]+)(?=$|[,!&^])")
 #: What MPI's host files add to a name: `gpu01 slots=8`, `gpu01:8`.
 _SLOTS = re.compile(r"[\w-]+=\S*|(?<=[^:]):\d+$")
-LIBRARY_ERRORS = (NodeSetException, RangeSetException, GroupResolverError, GroupSourceError, ConfigError, ValueError)
+LIBRARY_ERRORS = (
+    NodeSetException,
+    RangeSetException,
+    GroupResolverError,
+    GroupSourceError,
+    ConfigError,
+    ValueError,
+    # How it refuses a range that the digits after its bracket have stretched.
+    AssertionError,
+)
 
 
 def select(node_sets: Iterable[str], host_files: Iterable[Path] = (), excluded: Iterable[str] = ()) -> tuple[str, ...]:
@@ -99,9 +108,6 @@ def _expand(node_set: str) -> list[str]:
         _require_few(len(nodes))
     except LIBRARY_ERRORS as error:
         raise InputError(f"'{node_set:.60}' is not a node set: {in_words(error):.200}") from None
-    except AssertionError as error:
-        # How ClusterShell refuses a range that the digits after its bracket have stretched.
-        raise InputError(f"'{node_set:.60}' is not a node set: {error}") from None
     names = list(nodes)
     require_names(names)
     return names
