@@ -18,12 +18,12 @@ import threading
 import time
 from typing import Any, Iterator
 
+# Jobs import the unused ones late, and by then Ansible has deleted the module's files.
+from ..pma import by_ud, by_umad  # noqa: F401  # pylint: disable=unused-import
 from ..support.isolated import run_isolated
 from ..support.kernel_log import KernelLog
 from ..traffic.mailbox import Mailbox
 from ..traffic.survey import describe_error, link_state, management_address, survey_ports
-
-# Jobs import these late, and by then Ansible has deleted the module's files.
 from ..verbs import cm, emulator, ibv  # noqa: F401  # pylint: disable=unused-import
 from . import remote
 from .jobs import Schedule
