@@ -90,7 +90,8 @@ class _Side:
         party, manager, tuning = self.end.party, self.end.connection_manager(), Tuning(self.mtu, **timers)
         listens = party.index == 1
         address, port = party.exchange([self.end.ip_address(), manager.listen()] if listens else None)[1]
-        with self._noting_failure():
+        # siw makes its TCP connection within the call, which takes two minutes if the peer drops every packet.
+        with self._noting_failure(), party.waiting() if self.end.is_iwarp else contextlib.nullcontext():
             connection = 0 if listens else manager.request(self.queue_pair, address, port, tuning)
         # So that the listener does not wait for a request that never left.
         if self._has_either_failed():

@@ -2,8 +2,16 @@
 
 import subprocess
 import sys
+import time
+from unittest.mock import Mock
+
+import pytest
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent import process
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.scenarios import transfer
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.mailbox import Mailbox
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.rendezvous import Party, Peers
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.cm import NotConnectedError
 from rdmacheck.engine import bundle
 
 
@@ -13,3 +21,22 @@ def test_an_agent_loads_all_its_code_before_ansible_deletes_the_modules_files():
     shipped = {name.partition(".")[2] for name in bundle._sources("agent.process")}
     # Only the deleting of a device needs that one.
     assert shipped - {name.partition("module_utils.")[2] for name in loaded} == {"support.detached"}
+
+
+@pytest.mark.parametrize("is_iwarp", [True, False])
+def test_the_wait_of_siw_for_a_tcp_connection_is_not_held_against_its_device(is_iwarp):
+    job = {"id": 1, "transport": "rc", "op": "send", "size": 64, "ends": [{"host": "a"}]}
+    party = Party(Mailbox(None), Peers({}, 30, time.monotonic() + 600), job, 0)
+    party.exchange = lambda value=None: {0: value, 1: ["192.0.2.1", 1]}
+    is_watched = []
+
+    def request(*_):
+        is_watched.append(not party.pulse.waits)
+        raise NotConnectedError("unreachable")
+
+    end = Mock(job=job, party=party, evidence={}, is_iwarp=is_iwarp)
+    end.connection_manager().request = request
+    side = transfer._Requester(end)
+    side.queue_pair = Mock()
+    assert not side._connect_through_cm({"timeout": 18, "retry_count": 6})
+    assert (is_watched, end.evidence["errors"]) == ([not is_iwarp], {"rdma_cm_unreachable": 1})
