@@ -10,6 +10,7 @@ import contextlib
 import errno
 import json
 import os
+import resource
 import select
 import signal
 import socket
@@ -135,6 +136,10 @@ class _Agent:
     def serve(self, control: socket.socket) -> None:
         for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(stop, signal.default_int_handler)
+        # Every peer that waits for this host holds a connection, and the usual soft limit is 1,024.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self._callers.register(control, select.POLLIN)
         threading.Thread(target=self._mailbox.serve, daemon=True).start()
         try:

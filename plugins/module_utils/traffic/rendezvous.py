@@ -6,6 +6,7 @@ from it, so a step costs O(ends).
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import socket
 import threading
@@ -18,6 +19,8 @@ from .pulse import GLANCE_SECONDS, Patience, Pulse
 #: A wait is long from here on.
 LONG_WAIT_SECONDS = 5.0
 _SECONDS_BETWEEN_GREETINGS = 10.0
+#: Each takes a thread and a socket, and a mesh or a named sender has the whole fleet for its peers.
+_GREETINGS_AT_ONCE = 64
 _SHORTEST_WAIT_SECONDS = 3.0
 #: The slowest that a node fills, checks or registers a message.
 _SLOWEST_BYTES_PER_SECOND = 10**7
@@ -44,6 +47,7 @@ class Peers:
         #: By thread: whom it has asked, and when.
         self._unanswered: dict[int, tuple[str, float]] = {}
         self._next_greeting = 0.0
+        self._ungreeted: collections.deque[str] = collections.deque()
 
     @contextlib.contextmanager
     def asking(self, host: str) -> Iterator[float]:
@@ -70,9 +74,15 @@ class Peers:
         if time.monotonic() < self._next_greeting:
             return
         self._next_greeting = time.monotonic() + _SECONDS_BETWEEN_GREETINGS
-        for host in self.endpoints:
-            if host not in self.lost:
-                threading.Thread(target=self._greet, args=(host, token), daemon=True).start()
+        if not self._ungreeted:
+            self._ungreeted.extend(host for host in self.endpoints if host not in self.lost)
+        for _unused in range(min(len(self._ungreeted), _GREETINGS_AT_ONCE)):
+            threading.Thread(target=self._greet_in_turn, args=(token,), daemon=True).start()
+
+    def _greet_in_turn(self, token: bytes) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._greet(self._ungreeted.popleft(), token)
 
     def _greet(self, host: str, token: bytes) -> None:
         try:

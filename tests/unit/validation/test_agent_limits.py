@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 import time
 from unittest.mock import Mock
 
@@ -13,6 +14,7 @@ from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.mailbox i
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.rendezvous import Party, Peers
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.cm import NotConnectedError
 from rdmacheck.engine import bundle
+from tests.lab.support import wait_until
 
 
 def test_an_agent_loads_all_its_code_before_ansible_deletes_the_modules_files():
@@ -40,3 +42,30 @@ def test_the_wait_of_siw_for_a_tcp_connection_is_not_held_against_its_device(is_
     side.queue_pair = Mock()
     assert not side._connect_through_cm({"timeout": 18, "retry_count": 6})
     assert (is_watched, end.evidence["errors"]) == ([not is_iwarp], {"rdma_cm_unreachable": 1})
+
+
+def test_a_host_with_thousands_of_peers_greets_them_all_but_not_all_at_once():
+    peers = Peers({f"gpu{number}": () for number in range(2000)}, 30, time.monotonic() + 600)
+    greeted, may_answer = {}, threading.Event()
+
+    def greet(host, _token):
+        greeted[host] = threading.get_ident()
+        may_answer.wait(60)
+
+    peers._greet = greet
+    peers.greet_all(b"token")
+    may_answer.set()
+    wait_until(lambda: greeted.keys() == peers.endpoints.keys(), "every greeting")
+    assert len(set(greeted.values())) <= 100
+
+
+def test_an_agent_may_open_as_many_connections_as_its_host_allows():
+    code = f"""
+import resource, socket
+from {process.__name__} import _Agent
+most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, most))
+_Agent({{"run": "", "idle_timeout": 0}}, [], b"", type("Mailbox", (), {{"serve": int}})).serve(socket.socket())
+print(resource.getrlimit(resource.RLIMIT_NOFILE)[0] == most)
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60).stdout == "True\n"
