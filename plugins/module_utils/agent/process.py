@@ -126,6 +126,8 @@ class _Agent:
         self._expires = time.monotonic() + self._idle_seconds
         self._records: list[dict[str, Any]] = []
         self._schedule: Schedule | None = None
+        #: A thread of one of these may still be stuck in its port.
+        self._all_schedules: list[Schedule] = []
         self._job_ids: list[int] = []
         self._idle = threading.Event()
         self._idle.set()
@@ -188,6 +190,7 @@ class _Agent:
             if not self._idle.is_set():
                 raise ValueError("the agent is still working on its last schedule")
             self._schedule = Schedule(request, self._ports, self._mailbox, self._records.append)
+            self._all_schedules.append(self._schedule)
             self._mailbox.token = remote.seal(bytes.fromhex(request["sealed_token"]), self._pad)
             self._job_ids = job_ids
             self._idle.clear()
@@ -220,4 +223,4 @@ class _Agent:
 
     def _link_of(self, port: dict[str, Any]) -> Any:
         """Reading a port that is stuck could hang the agent too."""
-        return port["link"] if self._schedule and self._schedule.is_stuck(port) else link_state(port)
+        return port["link"] if any(each.is_stuck(port) for each in self._all_schedules) else link_state(port)

@@ -69,3 +69,15 @@ _Agent({{"run": "", "idle_timeout": 0}}, [], b"", type("Mailbox", (), {{"serve":
 print(resource.getrlimit(resource.RLIMIT_NOFILE)[0] == most)
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60).stdout == "True\n"
+
+
+def test_a_port_that_hung_in_the_first_round_is_not_read_in_the_second(monkeypatch):
+    port = {"device": "mlx5_0", "port": 1, "emulated": "rxe", "link": "as surveyed"}
+    agent = process._Agent({"run": "", "idle_timeout": 60}, [port], b"\0", Mock())
+    rounds = [Mock(is_stuck=lambda _port: True), Mock(is_stuck=lambda _port: False)]
+    monkeypatch.setattr(process, "Schedule", Mock(side_effect=rounds))
+    monkeypatch.setattr(process, "link_state", lambda _port: "read")
+    for job in (0, 1):
+        agent._begin({"jobs": [{"id": job}], "sealed_token": "00", "deadline": 60})
+        assert agent._idle.wait(60)
+        assert agent._evidence(0)["links"] == ["as surveyed"]
