@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from rdmacheck.checks.case import Case, Observation
 from rdmacheck.evidence.kinds import listed_scenarios
-from rdmacheck.evidence.run import Job
+from rdmacheck.evidence.run import Job, Record
 from rdmacheck.prediction import Flow
 from rdmacheck.topology.planner import Planner
 
@@ -35,6 +35,10 @@ class Scenario(ABC, Generic[OwnJob]):
     @abstractmethod
     def describe(self, job: OwnJob) -> str:
         """The job in a dry run."""
+
+    def has_timed_out(self, job: OwnJob, records: list[Record]) -> bool:
+        """Whether an end waited in vain for something. Only a scenario that `has_timers` is asked."""
+        return False
 
     @abstractmethod
     def check(self, case: Case, job: OwnJob) -> list[Observation]:

@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 from rdmacheck.checks.case import Case, Conclusion, Doubt, Observation
+from rdmacheck.checks.scenario import scenario_of
 from rdmacheck.checks.unfinished import Unfinished
 from rdmacheck.counters.port import PortId
 from rdmacheck.evidence.run import Job
 from rdmacheck.results import Cause, Verdict
 
-#: What silence looks like. Wrong bytes and wrong counts have no such excuse.
-_OF_SILENCE = (Cause.LOSS, Cause.UNDETERMINED)
-
 
 def allow_for_stillness(case: Case, job: Job, observation: Observation) -> Observation:
     """A job that went unanswered while an end stood still warns, blames nobody, and is repeated once."""
     result = observation.result
-    if not observation.is_bad or result.cause not in _OF_SILENCE or result.fact(Unfinished):
+    if not observation.is_bad or result.fact(Unfinished) or not _is_of_silence(case, job, result.cause):
         return observation
     if any(record and (record.damaged or record.duplicates) for record in case.records_of(job)):
         return observation
@@ -30,6 +28,13 @@ def allow_for_stillness(case: Case, job: Job, observation: Observation) -> Obser
         conclusion = Conclusion(Verdict.WARN, f"{text} It was repeated.", Cause.UNDETERMINED, doubt=Doubt(job, False))
     excused = case.observe(result.check, "", conclusion, job.ends, job)
     return replace(excused, result=replace(excused.result, place=None))
+
+
+def _is_of_silence(case: Case, job: Job, cause: Cause | None) -> bool:
+    """Wrong bytes and wrong counts have no such excuse, even where their cause is not known."""
+    if cause is Cause.UNDETERMINED:
+        return scenario_of(job).has_timed_out(job, list(filter(None, case.records_of(job))))
+    return cause is Cause.LOSS
 
 
 def _stillest_end(case: Case, job: Job) -> tuple[float, PortId] | None:

@@ -54,3 +54,23 @@ def test_hardware_answers_however_busy_its_host_is():
     run = run_of({"a": port("mlx5"), "b": port("mlx5")})
     add_transfer(run, "a", "b", ends=({"completed": 0, "errors": {"retry_exc_err": 1}}, {**STILL, "verified": 0}))
     assert worst(run).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("growth", "requester", "fields"),
+    [
+        ({"b": {"rcvd_pkts": 41, "rcvd_bytes": 43788}}, {}, {"rule": "exact"}),
+        ({}, {"completed": 9, "errors": {"rem_access_err": 1}}, {}),
+    ],
+    ids=["a surplus", "a refusal"],
+)
+def test_it_does_not_excuse_a_failure_of_no_known_cause_in_which_all_was_answered(growth, requester, fields):
+    run = soft_run()
+    add_transfer(run, "a", "b", growth, (requester, STILL), **fields)
+    assert (worst(run).verdict, worst(run).cause) == ("fail", "undetermined")
+
+
+def test_it_excuses_datagrams_that_were_counted_but_came_too_late_to_be_verified():
+    run = soft_run()
+    add_transfer(run, "a", "b", {}, (STILL, {"completed": 4, "verified": 4}), transport="ud", size=512)
+    assert worst(run).message.startswith("a rxe0/1 stood still")

@@ -3,6 +3,7 @@
 from rdmacheck.checks.case import Case, Observation
 from rdmacheck.checks.scenario import Scenario
 from rdmacheck.checks.unfinished import interruption
+from rdmacheck.evidence.run import Record
 from rdmacheck.prediction import Flow
 from rdmacheck.results.facts import Between
 from rdmacheck.scenarios.pma.inquiry import GETS, Inquiry, PmaJob, mads
@@ -35,6 +36,9 @@ class Pma(Scenario[PmaJob]):
 
     def describe(self, job: PmaJob) -> str:
         return f"{job.ends[0].host} asks the PMA of {job.ends[1]}"
+
+    def has_timed_out(self, job: PmaJob, records: list[Record]) -> bool:
+        return any(answer.status == "timeout" for record in records for answer in record.answers)
 
     def check(self, case: Case, job: PmaJob) -> list[Observation]:
         asker, target = job.ends

@@ -55,6 +55,11 @@ class Transfers(Scenario[TransferJob]):
         observation = case.observe("accounting", title, conclusion, job.ends, job)
         return [replace(observation, reach=_reach(job, records, conclusion.verdict))]
 
+    def has_timed_out(self, job: TransferJob, records: list[Record]) -> bool:
+        if errors := [status for record in records for status in record.errors]:
+            return shows_dead_path(errors)
+        return sum(record.verified for record in records) < job.count
+
     def within_mtu(self, job: TransferJob, mtu: int) -> TransferJob:
         if job.mtu <= mtu:
             return job
