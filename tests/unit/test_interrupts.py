@@ -4,6 +4,8 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
 PRELUDE = """
 import os, signal, sys
 from rdmacheck.support import interrupts
@@ -53,3 +55,26 @@ def test_agents_that_cannot_be_stopped_are_named_and_the_evidence_is_still_kept(
     assert (first.partition(":")[0], second, kept) == ("Interrupted", "still stopping", "['gpu1', 'gpu2'] None")
     assert warning.startswith("Agents may still be running on gpu[1-2]. By ")
     assert "interrupt again to skip it" in done.stderr
+
+
+@pytest.mark.parametrize("was_interrupted", [False, True])
+def test_an_interrupt_while_the_connections_close_does_not_cost_the_run(was_interrupted):
+    done = run(f"""
+        import contextlib
+        from unittest.mock import Mock
+        from rdmacheck.plan import Plan
+        from rdmacheck.validation import direct
+
+        @contextlib.contextmanager
+        def open_fleet(*_):
+            yield Mock(hosts=["gpu1"], run=lambda *_: [])
+            press()
+            print("closed")
+
+        interrupts.GRACE_SECONDS = 0
+        direct.open_fleet, direct._send_traffic = open_fleet, lambda *_: {was_interrupted} and press()
+        run = direct.gather_nodes(None, Plan(), dry_run=False, on_event=None)
+        press()  # The demo still has its lab to take down.
+        print(list(run.hosts), run.finished)
+    """)
+    assert done.stdout == "closed\n['gpu1'] None\n", done.stderr

@@ -46,6 +46,11 @@ def held(doing: str) -> Iterator[None]:
         _unwind()
 
 
+def hold_until_exit(doing: str) -> None:
+    """For a program that has been interrupted, and has only its evidence left to keep."""
+    _state.doing = doing
+
+
 def _on_signal(*_: object) -> None:
     if _state.doing:
         _state.is_pending = True

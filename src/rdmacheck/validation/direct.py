@@ -1,5 +1,6 @@
 """Run a validation on a fleet that this process drives itself. In a play, the role's tasks take the same steps."""
 
+import contextlib
 import os
 from collections.abc import Callable
 
@@ -44,14 +45,16 @@ def gather_nodes(target: Target, plan: Plan, *, dry_run: bool, on_event: Callabl
             raise
         stop_agents()
 
-    with open_fleet(target, on_event) as fleet, open_session(on_event) as session:
+    with contextlib.ExitStack() as opened:
+        fleet = opened.enter_context(open_fleet(target, on_event))
+        session = opened.enter_context(open_session(on_event))
         session.begin(plan, fleet.hosts, owner_of(os.getpid()))
         if dry_run:
             announce("Survey the ports")
             session.survey(fleet)
             session.schedule()
             return session.finish()
-        return see_through(session, work, stop_agents)
+        return see_through(session, work, stop_agents, opened.close)
 
 
 def _send_traffic(session: Session, fleet: Fleet, announce: Callable[[str], None]) -> None:

@@ -12,12 +12,13 @@ from rdmacheck.engine import Event
 from rdmacheck.errors import RdmacheckError
 from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.store import interrupted_name, save_run
-from rdmacheck.support.interrupts import held
+from rdmacheck.support.interrupts import held, hold_until_exit
 from rdmacheck.support.scratch import scratch_folder
 from rdmacheck.support.text import printable
 from rdmacheck.validation.session import Session
 
 _RESCUE = (sys.executable, "-P", "-m", "rdmacheck.validation.ending")
+_KEEPING = "keeping the run"
 
 
 @contextlib.contextmanager
@@ -30,8 +31,24 @@ def open_session(on_event: Callable[[Event], None] | None) -> Iterator[Session]:
         yield Session(folder, say)
 
 
-def see_through(session: Session, work: Callable[[], None], stop_agents: Callable[[], object]) -> Run:
-    """`work` stops the agents itself, unless it is interrupted."""
+def see_through(
+    session: Session,
+    work: Callable[[], None],
+    stop_agents: Callable[[], object],
+    close: Callable[[], None] = lambda: None,
+) -> Run:
+    """`work` stops the agents itself, unless it is interrupted. `close` removes the folder and ends the connections."""
+    run = _evidence(session, work, stop_agents)
+    try:
+        with held("cleaning up"):
+            close()
+    except KeyboardInterrupt:
+        hold_until_exit(_KEEPING)
+        run.finished = None
+    return run
+
+
+def _evidence(session: Session, work: Callable[[], None], stop_agents: Callable[[], object]) -> Run:
     try:
         work()
         return _finish(session, interrupted=False)
@@ -45,8 +62,8 @@ def see_through(session: Session, work: Callable[[], None], stop_agents: Callabl
         pass
     except RdmacheckError as error:
         session.say(f"The agents could not be stopped: {error}")
-    with held("putting the evidence together"):
-        return _finish(session, interrupted=True)
+    hold_until_exit(_KEEPING)
+    return _finish(session, interrupted=True)
 
 
 def _finish(session: Session, *, interrupted: bool) -> Run:

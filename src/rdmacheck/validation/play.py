@@ -1,5 +1,6 @@
 """Run a validation on a target: through Ansible, unless it is a node set."""
 
+import contextlib
 import os
 from collections.abc import Callable
 
@@ -20,7 +21,8 @@ def gather(
     """
     if target.nodes:
         return gather_nodes(target, _within_rights(plan or Plan(), target), dry_run=dry_run, on_event=on_event)
-    with open_session(on_event) as session:
+    with contextlib.ExitStack() as opened:
+        session = opened.enter_context(open_session(on_event))
         variables = {
             "rdmacheck_validate_folder": session.path,
             "rdmacheck_validate_judge": False,
@@ -39,7 +41,7 @@ def gather(
         if dry_run:
             play()
             return session.finish()
-        return see_through(session, play, stop_agents=lambda: run_playbook("abort", target, variables, on_event))
+        return see_through(session, play, lambda: run_playbook("abort", target, variables, on_event), opened.close)
 
 
 def _within_rights(plan: Plan, target: Target) -> Plan:
