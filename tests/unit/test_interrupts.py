@@ -78,3 +78,23 @@ def test_an_interrupt_while_the_connections_close_does_not_cost_the_run(was_inte
         print(list(run.hosts), run.finished)
     """)
     assert done.stdout == "closed\n['gpu1'] None\n", done.stderr
+
+
+@pytest.mark.parametrize("round_number", [1, 2])
+def test_an_interrupt_while_a_soak_judges_a_round_does_not_cost_that_round(round_number):
+    done = run(f"""
+        from rdmacheck.evidence.run import Run
+        from rdmacheck.validation import soak
+
+        def judge(run, plain=soak.judge, rounds=[]):
+            rounds.append(run)
+            if len(rounds) == {round_number}:
+                press()
+            return plain(run)
+
+        soak.judge, soak._SHORTEST_ROUND_SECONDS = judge, 0
+        one_round = Run(id="test", started=soak.now(), finished=soak.now(), plan=dict(), hosts=dict())
+        run = soak.soak(lambda: one_round, 3600, lambda _tally: None)
+        print(run.soak.rounds, run.finished)
+    """)
+    assert done.stdout == f"{round_number} None\n", done.stderr

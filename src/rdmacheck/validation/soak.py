@@ -14,6 +14,7 @@ from rdmacheck.evidence.run import Run
 from rdmacheck.evidence.soak import KeptResult, Sightings, Soak, Spell
 from rdmacheck.results import Result, Verdict, overall, worst_first
 from rdmacheck.results.changes import identity
+from rdmacheck.support.interrupts import held
 from rdmacheck.validation.session import now
 
 MOST_FINDINGS = 1000
@@ -93,17 +94,20 @@ def soak(gather_round: Callable[[], Run], seconds: float, on_round: Callable[[Ta
     run = gather_round()
     if run.finished is None:
         return run
-    tally, deadline = Tally(Soak(seconds=seconds)).with_round(run), started + seconds
+    tally, deadline = Tally(Soak(seconds=seconds)), started + seconds
     try:
-        while run.finished is not None:
+        while True:
+            with held("judging the round"):
+                tally = tally.with_round(run)
+            if run.finished is None:
+                break
             on_round(tally)
             time.sleep(max(0.0, min(started + _SHORTEST_ROUND_SECONDS, deadline) - time.monotonic()))
             if (started := time.monotonic()) >= deadline:
                 return tally.as_run(now())
             run = gather_round()
-            tally = tally.with_round(run)
     except KeyboardInterrupt:
         pass
     except RdmacheckError as error:
         return tally.as_run(now(), str(error))
-    return tally.as_run()
+    return tally.as_run() if tally.kept else replace(run, finished=None)
