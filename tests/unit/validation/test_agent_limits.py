@@ -21,8 +21,8 @@ def test_an_agent_loads_all_its_code_before_ansible_deletes_the_modules_files():
     code = f"import sys, {process.__name__}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     shipped = {name.partition(".")[2] for name in bundle._sources("agent.process")}
-    # Only the deleting of a device needs that one.
-    assert shipped - {name.partition("module_utils.")[2] for name in loaded} == {"support.detached"}
+    assert "pma.by_ud" in shipped
+    assert shipped - {name.partition("module_utils.")[2] for name in loaded} == set()
 
 
 @pytest.mark.parametrize("is_iwarp", [True, False])
