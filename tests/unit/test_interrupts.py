@@ -1,10 +1,17 @@
 """Interrupts that come one upon another, as real signals to a real process."""
 
+import errno
 import subprocess
 import sys
 import textwrap
+from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
+
+from rdmacheck.engine import Target
+from rdmacheck.validation import direct
+from rdmacheck.validation.play import gather
 
 PRELUDE = """
 import os, signal, sys
@@ -98,3 +105,28 @@ def test_an_interrupt_while_a_soak_judges_a_round_does_not_cost_that_round(round
         print(run.soak.rounds, run.finished)
     """)
     assert done.stdout == f"{round_number} None\n", done.stderr
+
+
+def test_a_terminal_that_hangs_up_can_still_be_written_to():
+    code = """
+        import pty
+        master, slave = pty.openpty()
+        os.dup2(slave, 1), os.dup2(slave, 2)
+        interrupts.handle_interrupts()
+        os.close(master)
+        try:
+            os.kill(os.getpid(), signal.SIGHUP)
+        except KeyboardInterrupt:
+            print("results", flush=True), print("progress", file=sys.stderr, flush=True)
+            sys.exit(130)
+    """
+    assert run(code).returncode == 130
+
+
+def test_progress_that_cannot_be_shown_does_not_cost_the_run(monkeypatch):
+    def on_event(_event):
+        raise OSError(errno.EIO, "the terminal is gone")
+
+    fleet = Mock(hosts=["gpu1"], run=lambda *_: [], variable=lambda *_: None)
+    monkeypatch.setattr(direct, "open_fleet", lambda *_: nullcontext(fleet))
+    assert gather(Target(nodes=("gpu1",)), on_event=on_event).finished

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 GRACE_SECONDS = 10
-_STDERR = 2
+_STDOUT, _STDERR = 1, 2
 
 
 @dataclass
@@ -22,6 +22,8 @@ class _State:
     #: What is being done that no interrupt may cut short.
     doing: str | None = None
     is_pending: bool = False
+    #: The streams that were terminals at the start.
+    terminals: tuple[int, ...] = ()
 
 
 _state = _State()
@@ -29,6 +31,7 @@ _state = _State()
 
 def handle_interrupts() -> None:
     """SIGTERM and SIGHUP unwind as Ctrl-C does. An ignored signal (nohup) stays ignored."""
+    _state.terminals = tuple(filter(os.isatty, (_STDOUT, _STDERR)))
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) in (signal.SIG_DFL, signal.default_int_handler):
             signal.signal(stop, _on_signal)
@@ -52,6 +55,7 @@ def hold_until_exit(doing: str) -> None:
 
 
 def _on_signal(*_: object) -> None:
+    _replace_lost_terminal()
     if _state.doing:
         _state.is_pending = True
         _say(f"one moment: {_state.doing}")
@@ -61,12 +65,20 @@ def _on_signal(*_: object) -> None:
         _unwind()
 
 
+def _replace_lost_terminal() -> None:
+    """After a hang-up every write to it fails, which would end the clean-up at its first line of progress."""
+    for stream in _state.terminals:
+        if not os.isatty(stream):
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream)
+
+
 def _unwind() -> None:
     _state.raised_at = time.monotonic()
     raise KeyboardInterrupt
 
 
 def _say(text: str) -> None:
-    # Python's own streams must not be entered from a signal, and after SIGHUP the terminal is gone.
+    # Python's own streams must not be entered from a signal, and whoever read a pipe may be gone.
     with contextlib.suppress(OSError):
         os.write(_STDERR, f"rdmacheck: {text}\n".encode())

@@ -1,6 +1,7 @@
 """Run a validation on a target: through Ansible, unless it is a node set."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable
 
@@ -19,6 +20,7 @@ def gather(
 
     Ctrl-C stops the agents and returns the evidence so far, in a run whose `finished` is None.
     """
+    on_event = on_event and functools.partial(_tell, on_event)
     if target.nodes:
         return gather_nodes(target, _within_rights(plan or Plan(), target), dry_run=dry_run, on_event=on_event)
     with contextlib.ExitStack() as opened:
@@ -42,6 +44,12 @@ def gather(
             play()
             return session.finish()
         return see_through(session, play, lambda: run_playbook("abort", target, variables, on_event), opened.close)
+
+
+def _tell(on_event: Callable[[Event], None], event: Event) -> None:
+    """A terminal may be gone long before its SIGHUP arrives, and a job that was disowned gets none."""
+    with contextlib.suppress(OSError):
+        on_event(event)
 
 
 def _within_rights(plan: Plan, target: Target) -> Plan:
