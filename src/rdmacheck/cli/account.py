@@ -24,6 +24,7 @@ from rdmacheck.evidence.job import JobRecord
 from rdmacheck.evidence.store import save_run
 from rdmacheck.reports.report import Report
 from rdmacheck.support import hostlist
+from rdmacheck.support.interrupts import hold_until_exit
 from rdmacheck.support.text import counted
 
 
@@ -76,6 +77,8 @@ def account(
     _announce(recording)
     with _sampling(recording, sample, target, collection):
         ending = run_command(command)
+    if ending.is_interrupted:
+        hold_until_exit("reading the hosts, and keeping the record")
     record = recording.finish(ending)
     report = _conclude(record, output, save)
     sys.exit(INTERRUPTED if ending.is_interrupted else report.verdict.exit_status)

@@ -37,6 +37,7 @@ def demo(plan: Path | None, output: Output, save: Path | None, **wishes: Any) ->
     planned = load_plan(plan) if plan else None
     directory = Path(tempfile.mkdtemp(prefix="rdmacheck-demo-"))
     run: Run | None = None
+    complaints: dict[str, list[str]] = {}
     keep_logs = False
     try:
         with up(LabSpec(directory, tied=True, **wishes), progress) as lab:
@@ -47,6 +48,10 @@ def demo(plan: Path | None, output: Output, save: Path | None, **wishes: Any) ->
             complaints = {node: lines for node, lines in lab.kernel_complaints().items() if lines}
             keep_logs = bool(complaints or problems)
             progress("Take the lab down")
+    except KeyboardInterrupt:
+        if run is None:
+            raise
+        run.finished = None
     finally:
         if keep_logs and any(directory.iterdir()):
             progress(f"The lab's logs are in {directory}")
