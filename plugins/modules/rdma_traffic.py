@@ -106,6 +106,11 @@ options:
     description: Seconds for which O(state=collected) waits for the jobs to end.
     type: float
     default: 0
+  given_up:
+    description: With O(state=collected), the peers that the agent is to wait for no longer.
+    type: list
+    elements: str
+    default: []
   patience:
     description: Seconds beyond O(wait) after which an agent that does not answer is given up.
     type: float
@@ -234,6 +239,7 @@ ARGUMENT_SPEC: dict[str, Any] = {
     "optional_counters": {"type": "list", "elements": "str", "default": []},
     "cursor": {"type": "int", "default": 0},
     "wait": {"type": "float", "default": 0},
+    "given_up": {"type": "list", "elements": "str", "default": []},
     "patience": {"type": "float", "default": 60},
 }
 REQUIRED_IF = [

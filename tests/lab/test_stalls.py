@@ -8,6 +8,8 @@ import pytest
 
 from rdmacheck.checks.judge import judge
 from rdmacheck.engine import Target, bundle
+from rdmacheck.engine.fleet import NodeError, Reply
+from rdmacheck.engine.node_set_fleet import NodeSetFleet
 from rdmacheck.lab.api import EMULATOR
 from rdmacheck.plan import parse_plan
 from rdmacheck.validation import shares
@@ -104,6 +106,22 @@ def test_a_frozen_agent_is_unknown_and_its_peers_go_on(lab, in_agents, monkeypat
     assert [each.peer for host in ("node1", "node3", "node4") for each in failures_of(run, host)] == ["node2"] * 3
     # It was told to stop, and does once it runs again.
     wait_until(lambda: not has_agent(lab, "node2"), "the agent to exit")
+
+
+def test_a_host_that_its_jobs_never_reach_does_not_hold_its_peers_until_the_deadline(lab, monkeypatch):
+    def run(fleet, function, requests, seconds, plain=NodeSetFleet.run):
+        if requests.get("node2", {}).get("state") == "scheduled":
+            yield Reply("node2", error=NodeError("its gateway died"))
+            requests = {host: request for host, request in requests.items() if host != "node2"}
+        yield from plain(fleet, function, requests, seconds)
+
+    monkeypatch.setattr(NodeSetFleet, "run", run)
+    evidence, _ = gathered(lab, {**NOTHING, "workloads": [{}]})
+    assert findings(judge(evidence).results) == [("unknown", "undetermined", "node2")]
+    assert {each.message for each in failures_of(evidence, "node1")} == {
+        "no answer from node2 (its jobs did not reach it)"
+    }
+    assert not has_agent(lab, "node2")
 
 
 STARVE = """

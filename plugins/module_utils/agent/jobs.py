@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 from ..scenarios.lookup import SCENARIOS
 from ..traffic.mailbox import Mailbox
@@ -86,6 +86,10 @@ class Schedule:
         ports = [each.port for each in self._workers.values() if self.is_stuck(each.port) and not each.is_given_up]
         peers = [host for host in self._peers.silent() if host not in self._peers.lost]
         return peers + [f"{self._request['host']} {port['device']}/{port['port']}" for port in ports]
+
+    def go_without(self, hosts: Iterable[str]) -> None:
+        for host in hosts:
+            self._peers.lost.setdefault(host, "its jobs did not reach it")
 
     def stop(self) -> None:
         self._peers.stopping.set()

@@ -173,6 +173,8 @@ class _Agent:
             self._halt()
             self._expires = 0.0
         else:
+            if self._schedule:
+                self._schedule.go_without(request.get("given_up") or ())
             self._wait(request.get("wait", 0))
         return self._evidence(request.get("cursor", 0))
 

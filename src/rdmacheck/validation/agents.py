@@ -127,6 +127,8 @@ class Agent(Struct):
     busy_until: float | None = None
     #: When it stops sending and undoes its rules by itself.
     gives_up_at: float = 0.0
+    #: The hosts of its latest share.
+    peers: list[str] = []
 
 
 class Progress(Struct):

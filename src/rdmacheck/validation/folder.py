@@ -17,8 +17,8 @@ from rdmacheck.evidence.run import HostEvidence, HostProblem
 from rdmacheck.evidence.store import RunFolder
 from rdmacheck.validation.agents import Agent
 
-#: A peer gave its agent up; its agent has confirmed that it stopped. Any host's step may set one.
-Mark = Literal["silent", "stopped"]
+#: Its jobs did not reach it; a peer gave its agent up; its agent has confirmed that it stopped.
+Mark = Literal["unscheduled", "silent", "stopped"]
 
 
 class Shared(msgspec.Struct):

@@ -8,7 +8,7 @@ host's step. A host that fails a step is left out of the rest, and the failure b
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.agent.remote import seal
-from rdmacheck.engine.fleet import Fleet, NodeError, Reply
+from rdmacheck.engine.fleet import Fleet, NodeError, Reply, Requests
 from rdmacheck.evidence.run import HostEvidence, Job, Run
 from rdmacheck.plan import Plan, parse_plan
 from rdmacheck.support.batches import batches
@@ -153,7 +153,9 @@ class Session:
                 self._folder.save_agent(host, agent)
         for reply in fleet.run(CONTROL, requests, _CALL_SECONDS):
             agent = agents[reply.host]
-            agent.request = None
+            agent.request, agent.peers = None, list(requests[reply.host]["peers"])
+            if reply.error:
+                self._folder.mark(reply.host, "unscheduled")
             with self._folder.changing_evidence(reply.host):
                 reply.read(Presence)
                 agent.gives_up_at = time.time() + requests[reply.host]["deadline"]
@@ -164,7 +166,11 @@ class Session:
         """Wait for the agents, saving their evidence as it comes so that an interrupted run keeps it."""
         agents = self._folder.agents(fleet.hosts)
         while working := {host: agent.busy_until for host, agent in agents.items() if agent.busy_until}:
-            for reply in self._ask(fleet, working, "collected", wait=_COLLECT_SECONDS):
+            requests = {
+                host: self._request(host, "collected", _COLLECT_SECONDS) | {"given_up": self._unscheduled(agents[host])}
+                for host in working
+            }
+            for reply in _ask(fleet, requests):
                 agent = agents[reply.host]
                 agent.busy_until = None
                 with self._folder.changing_evidence(reply.host) as evidence:
@@ -178,7 +184,8 @@ class Session:
         """An agent that cannot be told to stop does so at its own deadline."""
         if not self.has_begun:
             return
-        for reply in self._ask(fleet, filter(self._folder.may_have_agent, fleet.hosts), "stopped"):
+        hosts = filter(self._folder.may_have_agent, fleet.hosts)
+        for reply in _ask(fleet, {host: self._request(host, "stopped") for host in hosts}):
             with self._folder.changing_evidence(reply.host) as evidence:
                 self._keep_progress(evidence, reply)
                 self._folder.mark(reply.host, "stopped")
@@ -194,19 +201,17 @@ class Session:
         run.finished = None if interrupted else now()
         return run
 
-    def _ask(self, fleet: Fleet, hosts: Iterable[str], state: str, wait: float = 0) -> Iterator[Reply]:
+    def _request(self, host: str, state: str, wait: float = 0) -> dict[str, Any]:
         """For the records that have not been fetched yet."""
-        run = self._folder.shared.run
-        requests: dict[str, dict[str, Any]] = {}
-        for host in hosts:
-            evidence = self._folder.evidence_of(host)
-            requests[host] = {"state": state, "run": run, "cursor": len(evidence.records)}
-            if evidence.problem or self._folder.is_marked(host, "silent"):
-                requests[host] |= {"wait": min(wait, 1), "patience": _SHORT_PATIENCE_SECONDS}
-            else:
-                requests[host] |= {"wait": wait, "patience": _PATIENCE_SECONDS}
-        longest = max((each["wait"] + each["patience"] for each in requests.values()), default=0)
-        return fleet.run(CONTROL, requests, longest + _CALL_OVERHEAD_SECONDS)
+        evidence = self._folder.evidence_of(host)
+        request = {"state": state, "run": self._folder.shared.run, "cursor": len(evidence.records)}
+        if evidence.problem or self._folder.is_marked(host, "silent"):
+            return {**request, "wait": min(wait, 1), "patience": _SHORT_PATIENCE_SECONDS}
+        return {**request, "wait": wait, "patience": _PATIENCE_SECONDS}
+
+    def _unscheduled(self, agent: Agent) -> list[str]:
+        """Their agents answer, so this one would wait for them until the deadline."""
+        return [peer for peer in agent.peers if self._folder.is_marked(peer, "unscheduled")]
 
     def _keep_progress(self, evidence: HostEvidence, reply: Reply) -> bool:
         """Whether the agent has nothing more to give."""
@@ -222,3 +227,8 @@ class Session:
             # With few forks its own turn may come only now, and must not cost the whole wait again.
             self._folder.mark(peer, "silent")
         return progress.done
+
+
+def _ask(fleet: Fleet, requests: Requests) -> Iterator[Reply]:
+    longest = max((each["wait"] + each["patience"] for each in requests.values()), default=0)
+    return fleet.run(CONTROL, requests, longest + _CALL_OVERHEAD_SECONDS)
