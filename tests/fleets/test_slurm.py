@@ -94,6 +94,12 @@ def test_nodes_that_slurm_withholds_are_unknown_with_its_reason_and_never_blamed
         assert "node1" in passed_hosts(done)
 
 
+def test_a_job_is_handed_back_and_not_cancelled(user):
+    assert passed_hosts(user.rdmacheck("audit", "-w", "node1")) == ["node1"]
+    ended = user.ask("squeue", "--noheader", "--states=all", "--name=rdmacheck", "--sort=-i", "--format=%T")
+    assert ended.splitlines()[0] in ("COMPLETING", "COMPLETED")
+
+
 def test_each_partition_gets_a_job_and_the_environment_can_choose_one(user, admin):
     admin.ask("scontrol", "update", "partitionname=lab", "nodes=node[1-6]")
     admin.ask("scontrol", "create", "partitionname=closed", "nodes=node[7-8]", "rootonly=yes")

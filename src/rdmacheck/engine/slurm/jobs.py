@@ -19,6 +19,8 @@ _COMPLETING_SECONDS = 20
 #: Slurm grants most jobs that it calls pending within this time.
 _QUIET_SECONDS = 3
 _POLL_SECONDS = 10
+#: For salloc to hand its job back. A signal that comes in the middle of that can leave the job running.
+_ENDING_SECONDS = 15
 _NO_SUCH_NODE = "shows no node of this name"
 _PENDING = re.compile(r"salloc: Pending job allocation (\d+)")
 _GRANTED = re.compile(r"rdmacheck-granted (\d+) (\S+)")
@@ -140,12 +142,15 @@ def _allocate(
     if others:
         command.append(f"--exclude={hostlist.fold(others, suffixes=False)}")
     lines: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    salloc = TiedProcess([*command, *_HOLD], environment.for_salloc(), lines.put, grace=0)
+    salloc = TiedProcess(
+        [*command, *_HOLD], environment.for_salloc(), lines.put, grace=_ENDING_SECONDS, last_words=_ENDING_SECONDS
+    )
     lifetime.callback(salloc.close)
     try:
         return _wait_in_queue(lines, hostlist.fold(asked), seconds, notify)
-    except SlurmError:
-        salloc.release()
+    except BaseException:
+        # While it queues, only a signal makes it withdraw the job.
+        salloc.close(is_stuck=True)
         raise
 
 

@@ -8,29 +8,36 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-_TERM_SECONDS = 2
 #: Nothing is ever written to the standard input, so `read` returns when we close it or are killed.
-_WATCHED = f"""
+_WATCHED = """
 exec 3<&0
-( (trap '' TERM; read line <&3; sleep "$1"; kill -TERM 0; sleep {_TERM_SECONDS}; kill -KILL 0) >/dev/null 2>&1 & )
-shift
+( (trap '' TERM; read line <&3; sleep "$1"; kill -TERM 0; sleep "$2"; kill -KILL 0) >/dev/null 2>&1 & )
+shift 2
 exec "$@" 3<&-
 """
 
 
 class TiedProcess:
-    """Once released it has `grace` seconds to end by itself. `on_line` gets its output, and then None."""
+    """Once released it has `grace` seconds to end by itself, and then `last_words` after SIGTERM.
+
+    `on_line` gets its output, and then None.
+    """
 
     def __init__(
-        self, command: Sequence[str], environment: Mapping[str, str], on_line: Callable[[str | None], None], grace: int
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        on_line: Callable[[str | None], None],
+        grace: int,
+        last_words: int = 2,
     ) -> None:
         theirs, ours = os.pipe()
         self._lifeline = open(ours, "wb")  # noqa: SIM115 - it lasts as long as the process
-        self._grace = grace
+        self._grace, self._last_words = grace, last_words
         self._deadline = 0.0
         with open(theirs, "rb") as stdin:
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHED, "rdmacheck", str(grace), *command],
+                ["/bin/sh", "-c", _WATCHED, "rdmacheck", str(grace), str(last_words), *command],
                 cwd="/",
                 env=environment,
                 stdin=stdin,
@@ -51,7 +58,7 @@ class TiedProcess:
         """One that `is_stuck` will not end by itself, so it gets no grace."""
         self.release()
         grace = 0.0 if is_stuck else max(0.0, self._deadline - time.monotonic())
-        for seconds, stop in (grace, signal.SIGTERM), (_TERM_SECONDS, signal.SIGKILL):
+        for seconds, stop in (grace, signal.SIGTERM), (self._last_words, signal.SIGKILL):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(seconds)
             with contextlib.suppress(ProcessLookupError):
