@@ -14,8 +14,10 @@ pytest.register_assert_rewrite("tests.kernel.support", "tests.lab.support", "tes
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-# A shell's background job ignores Ctrl-C, and the programs that tests interrupt would inherit that.
+# A shell's background job ignores Ctrl-C and nohup a hang-up, and the programs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 # Tests start rdmacheck and ansible-playbook by name, from the environment that runs pytest.
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"], "/usr/sbin", "/sbin"])
