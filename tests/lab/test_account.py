@@ -88,9 +88,10 @@ def test_known_traffic_gives_the_predicted_bytes_exactly(lab, tmp_path, account)
     assert (verdict, figures["resends"], figures["ip_tx_bytes"] < out) == ("pass", 0, True), shown
 
 
-def test_loss_fails_and_names_the_resends_though_the_job_succeeds(lab, tmp_path):
+@every_way
+def test_loss_fails_and_names_the_resends_though_the_job_succeeds(lab, tmp_path, account):
     lab.fault("loss", "node2")
-    verdict, figures, shown = by_command(lab, tmp_path, tolerant_traffic(lab, tmp_path))
+    verdict, figures, shown = account(lab, tmp_path, tolerant_traffic(lab, tmp_path))
     assert (verdict, figures["resends"] > 0) == ("fail", True)
     assert "FAIL resends The job had resends" in shown
     assert "completer_retry_err +" in shown

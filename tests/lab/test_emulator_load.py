@@ -13,9 +13,7 @@ from tests.lab.emulator_bed import Bed
 from tests.lab.support import wait_until
 from tests.unit.emulator.traffic import Pair, moved, statuses, wait_for
 
-MIB = 1 << 20
-#: Several times what a daemon's memory may grow by.
-LONG = 128 * MIB
+MIB, GIB = 1 << 20, 1 << 30
 ORDINARY = {"sent_pkts", "sent_bytes", "rcvd_pkts", "rcvd_bytes", "ack_deferred", "rdma_sends", "rdma_recvs"}
 
 
@@ -63,19 +61,19 @@ def test_nothing_is_lost_when_two_nodes_answer_long_reads_at_once(bed):
     assert all(pair.arrived() for pair in pairs)
 
 
-@pytest.mark.parametrize(("op", "size"), [("read", LONG), ("write", MIB)])
-def test_memory_stays_flat_over_a_long_transfer(op, size):
+@pytest.mark.parametrize(("op", "size"), [("read", GIB), ("write", MIB)])
+def test_memory_stays_flat_over_a_gibibyte(op, size):
     with Bed("rxe-7.3", "rxe-7.3", mtu=9000) as bed:
         before = [node.process_status("VmRSS") for node in bed]
         pair = Pair(*bed, size=size, mtu=4096, fill=False)
         origin, copy = (pair.remote, pair.local) if op == "read" else (pair.local, pair.remote)
         origin.buffer[size - 4 : size] = b"last"
         with nothing_lost(bed):
-            pair.sender.post_send([pair.request(op)] * (LONG // size))
+            pair.sender.post_send([pair.request(op)] * (GIB // size))
             done = []
-            while len(done) < LONG // size and (more := pair.sender.poll(500)):
+            while len(done) < GIB // size and (more := pair.sender.poll(500)):
                 done += more
-        assert statuses(done) == ["success"] * (LONG // size)
+        assert statuses(done) == ["success"] * (GIB // size)
         assert copy.buffer[size - 4 : size] == b"last"
         peaks = [node.process_status("VmHWM") for node in bed]
         assert max(peak - start for peak, start in zip(peaks, before, strict=True)) < 20 << 10

@@ -59,9 +59,15 @@ def test_an_event_in_mid_run_is_named_and_the_other_nodes_are_still_judged(make_
     assert results[-1]["details"]["from"] == "node3"
 
 
-def test_ctrl_c_stops_the_traffic_and_keeps_the_evidence_however_often_it_is_pressed(lab, tmp_path):
-    plan = plan_file(tmp_path, **{**NOTHING, "workloads": [FIRST_PAIR, {**ENDLESS, **FIRST_PAIR}]})
+def test_ctrl_c_stops_the_traffic_and_keeps_the_evidence_however_often_it_is_pressed(make_lab, tmp_path):
+    lab = make_lab(nodes=2, profile="rxe-6.12")
+    plan = plan_file(tmp_path, **{**NOTHING, "workloads": [FIRST_PAIR, {**ENDLESS, **FIRST_PAIR}], "nftables": True})
+
+    def have_rules():
+        return [bool(lab.run(node, "nft list ruleset").stdout) for node in lab.nodes]
+
     with validating(lab, plan, "node1", stderr=subprocess.PIPE) as process:
+        assert have_rules() == [True, True]
         for _ in range(10):
             process.send_signal(signal.SIGINT)
             time.sleep(0.1)
@@ -74,6 +80,7 @@ def test_ctrl_c_stops_the_traffic_and_keeps_the_evidence_however_often_it_is_pre
     (saved,) = tmp_path.glob("rdmacheck-interrupted-*.json")
     assert load_run(saved).finished is None
     assert not any(has_agent(lab, node) for node in lab.nodes)
+    assert have_rules() == [False, False]
 
 
 def test_a_second_run_is_refused_while_the_first_lives_and_takes_over_once_it_is_dead(lab, tmp_path):

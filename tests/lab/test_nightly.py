@@ -124,6 +124,13 @@ def test_a_dead_first_host_does_not_stop_the_night(lab, tmp_path):
     assert {"accounting", "errors"} <= {result["check"] for result in results if result["verdict"] == "pass"}
 
 
+def test_a_failed_night_is_charged_in_a_short_line_to_the_host_at_fault(lab, tmp_path):
+    lab.fault("counter-skew", "node3")
+    status, output = night(lab, tmp_path)
+    (line,) = re.findall("^fatal: .*", output, re.MULTILINE)
+    assert (status, line.startswith("fatal: [node3]"), len(line) < 200) == (2, True, True), output
+
+
 def test_overlapping_runs_take_turns(sound_lab, tmp_path):
     with ThreadPoolExecutor() as pool:
         playing = pool.submit(night, sound_lab, tmp_path)

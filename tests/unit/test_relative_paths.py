@@ -24,7 +24,12 @@ PLAY = """
         rdmacheck_audit_policy: [rules/ports.yml, rate.yml, firmware.yml, mtu.yml]
         rdmacheck_audit_results: results.json
         rdmacheck_audit_strict: false
-    - rdmacheck.fabric.rdma_validation: {step: begin, plan: plans/q.yml, folder: from-file}
+    - import_role: {name: rdmacheck.fabric.validate}
+      vars:
+        rdmacheck_plan: plans/q.yml
+        rdmacheck_validate_folder: from-file
+        rdmacheck_validate_dry_run: true
+        rdmacheck_validate_judge: false
     - rdmacheck.fabric.rdma_validation: {step: begin, plan: {paths: {topology_conf: topology.conf}}, folder: inline}
     - rdmacheck.fabric.rdma_nightly: {step: begin, dir: nights, policy: rules/ports.yml}
 """

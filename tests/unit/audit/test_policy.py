@@ -129,6 +129,9 @@ def test_a_dead_host_and_a_vanished_device_can_be_waived():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("expect: {ports: !!bool maybe}", "line 1: this is not a !!bool"),
+        pytest.param("expect: {ports: 0x" + "f" * 20_000 + "}", "more than 100 characters", id="long number"),
+        pytest.param(f"waivers: [&a {'x' * 20_000}{', *a' * 4000}]", "aliases stand for more", id="long aliases"),
         ("limts: {}", "line 1: limts: unknown key 'limts'; did you mean 'limits'?"),
         ("groups:\n  gpu:\n    expect:\n      ports: 8\n      rte: 4", "line 5: groups.gpu.expect[0].rte: unknown key"),
         ("limits:\n  link_downed: {max: 1}\n  symbol_eror: {max: 1}", "line 3: limits.symbol_eror: no driver"),

@@ -16,7 +16,7 @@ from tests.unit.emulator.traffic import GROUPS, GSI_QKEY, QKEY, Endpoint, Pair, 
 DATA = Path(__file__).parents[2] / "data" / "captures"
 SERIES = ("7.3", "6.12")
 ETHERNET_BYTES = 14
-#: Driven by rdma_cm or umad, which the emulator does not have.
+#: Driven by programs that use rdma_cm or umad, and not by verbs calls that could be played again.
 NOT_VERBS = re.compile(r"rping|mckey|pma_(?!udqp|peer_v4_from_verbs)")
 
 

@@ -2,12 +2,15 @@
 
 import contextlib
 import errno
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
+import pytest
+
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.pma import by_ud, by_umad
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.scenarios import multicast, pma
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.scenarios import perftest as floors
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.scenarios import pma
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic import perftest
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.traffic.end import End
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import VerbsError
@@ -43,6 +46,29 @@ def test_a_get_through_umad_takes_the_jobs_path(monkeypatch):
     address = library.umad_get_mad_addr(packet).contents
     assert (address.lid, address.sl, address.grh_present, address.traffic_class) == (7, 3, 1, 106)
     library.umad_set_pkey.assert_called_once_with(packet, 2)
+
+
+@pytest.mark.parametrize(("asks_twice", "extended_gets"), [(False, 1), (True, 2)])
+def test_the_extended_counters_are_asked_for_twice_where_the_job_says_so(monkeypatch, asks_twice, extended_gets):
+    client = Mock(**{"get.side_effect": lambda attribute, *_: {"status": "ok", "attribute": attribute}})
+    monkeypatch.setattr(pma, "PmaClient", lambda *_, **__: contextlib.nullcontext(client))
+    end = end_of(0, asks_twice=asks_twice)
+    pma.run(end)
+    asked = [answer["attribute"] for answer in end.evidence["answers"]]
+    assert asked == ["class_port_info", "port_counters", *["port_counters_extended"] * extended_gets]
+
+
+def test_a_group_is_joined_on_the_interface_that_has_the_gid_as_a_vlan_does():
+    def is_joined():
+        return "FDFCFBEF" in Path("/proc/net/igmp").read_text()
+
+    port = {"link_layer": "Ethernet", "netdev": "absent0", "gids": {"4": {"gid": "::1", "index": 0, "netdev": "lo"}}}
+    job = {"id": 0, "group": "239.251.252.253", "count": 1, "size": 64, "phases": []}
+    member = multicast._Member(End(job, port, Mock(), Mock(), Mock()))
+    member.set_ip_membership(True)
+    assert is_joined()
+    member.set_ip_membership(False)
+    assert not is_joined()
 
 
 def test_both_ends_of_a_floor_take_the_jobs_path_and_the_server_its_port(monkeypatch):

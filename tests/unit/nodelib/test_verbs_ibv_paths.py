@@ -1,10 +1,13 @@
 """How a peer is addressed on each link layer. No test machine has InfiniBand, so this is held here."""
 
+import ctypes
 import ipaddress
+from unittest.mock import Mock
 
 import pytest
 
-from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.ibv import _path
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs import ibv
+from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.ibv import _path, abi
 from ansible_collections.rdmacheck.fabric.plugins.module_utils.verbs.interface import Address, VerbsError
 
 
@@ -42,3 +45,35 @@ def test_infiniband_goes_by_lid_and_only_multicast_has_a_global_route(gid, lid, 
 def test_an_address_of_the_wrong_kind_is_refused(address, is_roce, message):
     with pytest.raises(VerbsError, match=message):
         _path(address, 1, is_roce)
+
+
+@pytest.fixture
+def library(monkeypatch):
+    """libibverbs with one InfiniBand port. Every handle that it gives points at the same zeros."""
+
+    def query_device(_context, limits):
+        limits.phys_port_cnt, limits.max_qp_wr, limits.max_cqe = 1, 8, 8
+
+    def query_port(_context, _number, port):
+        port.pkey_tbl_len, port.flags = 4, library.port_flags
+
+    library = Mock(ibv_query_device=query_device, ibv_query_port=query_port, port_flags=0)
+    library.ibv_modify_qp.return_value = 0
+    library.zeros = ctypes.create_string_buffer(4096)
+    for thing in ("comp_channel", "cq", "qp"):
+        getattr(library, f"ibv_create_{thing}").return_value = ctypes.addressof(library.zeros)
+    monkeypatch.setattr(abi, "load", lambda: library)
+    monkeypatch.setattr(ibv.IbvDevice, "_open", lambda _: ctypes.addressof(library.zeros))
+    return library
+
+
+@pytest.mark.parametrize(("flags", "needs_grh"), [(0, False), (1, True), (2, False)])
+def test_the_lowest_of_a_ports_flags_demands_a_grh(library, flags, needs_grh):
+    library.port_flags = flags
+    assert ibv.IbvDevice("mlx5_0").query_port().needs_grh is needs_grh
+
+
+def test_a_queue_pair_is_put_in_its_partition(library):
+    ibv.IbvDevice("mlx5_0").create_queue_pair("rc", depth=1, pkey_index=3)
+    _handle, attributes, mask = library.ibv_modify_qp.call_args.args
+    assert (attributes.pkey_index, bool(mask & abi.IBV_QP_PKEY_INDEX)) == (3, True)

@@ -135,6 +135,13 @@ def test_ports_that_manage_nvlink_switches_get_no_traffic_and_no_blame():
     assert ({end.device for job in jobs for end in job.ends}, problems(run)) == ({"rxe0"}, [])
 
 
+def test_efa_gets_no_traffic_a_skip_that_says_why_and_no_pass():
+    run = run_of({name: port(identity={"driver": "efa", "node_type": "unspecified"}) for name in "ab"})
+    jobs, run.omissions = schedule(parse_plan({}), run)
+    skipped = [result.host for result in judge(run).results if "EFA has no RC queue pairs" in result.message]
+    assert (jobs, problems(run), skipped) == ([], [("unknown", "undetermined", None, None)], ["a", "b"])
+
+
 def test_a_host_alone_warns_that_its_network_was_not_tested():
     run = run_of({"a": port()})
     _, run.omissions = schedule(parse_plan(ONE_WORKLOAD), run)
