@@ -16,7 +16,10 @@ from rdmacheck.results import Cause
 from rdmacheck.support.files import decode_text, read_bytes, unpacked, write_json
 from rdmacheck.support.stored import refuse_long_numbers
 
-MAX_RUN_BYTES = 1024 * 2**20
+#: The default plan on 10,000 hosts of eight rails takes about two thirds of this.
+MAX_RUN_BYTES = 4 * 2**30
+#: Runs shrink about tenfold in gzip, so a small file that unpacks to gigabytes is none, and is given up early.
+_MOST_SHRINKING, _BYTES_FROM_ANY_FILE = 100, 2**30
 _NEWEST_FORMATS = {"run": RUN_FORMAT, "account": JOB_FORMAT}
 
 Stored = TypeVar("Stored")
@@ -89,7 +92,9 @@ def is_snapshot(path: Path) -> bool:
 
 
 def _text_of(path: Path) -> str:
-    return decode_text(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), path)
+    content = read_bytes(path, MAX_RUN_BYTES)
+    plausible_bytes = max(_BYTES_FROM_ANY_FILE, _MOST_SHRINKING * len(content))
+    return decode_text(unpacked(content, min(plausible_bytes, MAX_RUN_BYTES), path), path)
 
 
 def load_saved(path: Path) -> Run | JobRecord:

@@ -21,6 +21,7 @@ _GZIP_FRAME = 16 + zlib.MAX_WBITS
 def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
+            _require_within(limit, os.fstat(file.fileno()).st_size, path)
             content = _read_past(limit, file)
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from error
@@ -36,9 +37,13 @@ def _read_past(limit: int, file: io.BufferedIOBase) -> bytes:
 
 
 def _within(limit: int, content: bytes, source: object) -> bytes:
-    if len(content) > limit:
-        raise InputError(f"{source}: larger than the limit of {limit // 2**20} MiB")
+    _require_within(limit, len(content), source)
     return content
+
+
+def _require_within(limit: int, size: int, source: object) -> None:
+    if size > limit:
+        raise InputError(f"{source}: larger than the limit of {limit // 2**20} MiB")
 
 
 def unpacked(content: bytes, limit: int, source: object) -> bytes:

@@ -4,12 +4,14 @@ import codecs
 import gzip
 import json
 import re
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 from rdmacheck.checks.judge import judge
 from rdmacheck.errors import InputError
+from rdmacheck.evidence import store
 from rdmacheck.evidence.store import load_run, save_run
 from rdmacheck.reports.formats import FORMATS
 from rdmacheck.reports.report import Report
@@ -78,3 +80,24 @@ def test_ktap_fails_what_is_unknown_and_lets_no_name_forge_a_line():
         ("ok", None),
         ("ok", "SKIP"),
     ]
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    path = tmp_path / "run.json"
+    with path.open("wb") as hollow:
+        hollow.truncate(4 * 2**30 + 1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="larger than the limit of 4096 MiB"):
+            load_run(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_only_a_file_that_is_large_itself_may_unpack_to_a_large_run(monkeypatch, tmp_path):
+    monkeypatch.setattr(store, "_BYTES_FROM_ANY_FILE", 1000)
+    assert load_run(SAVED / "healthy.json.gz").jobs
+    (tmp_path / "blank.json.gz").write_bytes(gzip.compress(b" " * 2**20))
+    with pytest.raises(InputError, match="larger than the limit"):
+        load_run(tmp_path / "blank.json.gz")
