@@ -6,6 +6,7 @@ The real session runs on a stand-in fleet, each size in a process of its own. No
 import argparse
 import multiprocessing
 import resource
+import statistics
 import sys
 import tempfile
 import time
@@ -21,6 +22,8 @@ from tests.unit.validation.stand_in import Load, StandInFleet, load_of
 
 MOST_GROWTH = 12
 MOST_MEMORY_BYTES = 4e9
+#: A shared machine's speed drifts by half within minutes. The large run evens that out, and one small run cannot.
+SMALL_ROUNDS_EACH_SIDE = 2
 #: By fabric: the hosts on a leaf, each leaf being a subnet. With none, each rail is one subnet.
 FABRICS = {"flat": None, "routed": 32}
 
@@ -80,9 +83,12 @@ def report(fabric: str, hosts: int, rails: int) -> Costs:
 
 
 def meets_targets(fabric: str, hosts: int, rails: int) -> bool:
-    small, large = report(fabric, hosts // 10, rails), report(fabric, hosts, rails)
+    before = [report(fabric, hosts // 10, rails) for _ in range(SMALL_ROUNDS_EACH_SIDE)]
+    large = report(fabric, hosts, rails)
+    after = [report(fabric, hosts // 10, rails) for _ in range(SMALL_ROUNDS_EACH_SIDE)]
+    small = before[0]
     growth = {
-        "time": large.seconds / small.seconds,
+        "time": large.seconds / statistics.mean(costs.seconds for costs in before + after),
         "memory": large.memory_bytes / small.memory_bytes,
         "bytes": large.request_bytes / small.request_bytes,
     }
