@@ -1,6 +1,7 @@
 """How planning a default validation and handing it out grow with the fleet: N hosts, and a tenth as many.
 
-The real session runs on a stand-in fleet, each size in a process of its own. No host is reached and nothing is sent.
+The real session runs on a stand-in fleet, each size in a process of its own that is set up as the command's is.
+No host is reached and nothing is sent.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from rdmacheck.cli.main import collect_garbage_seldom
 from rdmacheck.plan import Plan
 from rdmacheck.validation.session import Session
 from tests.unit.validation.stand_in import Load, StandInFleet, load_of
@@ -44,6 +46,7 @@ class Costs:
 
 
 def measure(hosts: int, rails: int, leaf_size: int | None) -> Costs:
+    collect_garbage_seldom()
     fleet, steps, waits = StandInFleet(hosts, rails, leaf_size), {}, []
     with tempfile.TemporaryDirectory(prefix="rdmacheck-benchmark-") as folder:
         session = Session(Path(folder))

@@ -82,14 +82,14 @@ def rdmacheck() -> None:
     """
 
 
-def _collect_garbage_seldom() -> None:
+def collect_garbage_seldom() -> None:
     """Nearly all that a command makes lives until it ends, so looking for garbage only slows its start and its exit."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
 
 def main() -> None:
-    _collect_garbage_seldom()
+    collect_garbage_seldom()
     handle_interrupts()
     try:
         status = rdmacheck(prog_name="rdmacheck", standalone_mode=False)
