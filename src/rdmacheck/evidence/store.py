@@ -47,7 +47,7 @@ class RunFolder:
         write_json(path, value, durable=False)
 
     def read(self, path: Path, kind: type[Stored]) -> Stored:
-        return _decode(read_bytes(path, MAX_RUN_BYTES), kind, path)
+        return _decode(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), kind, path)
 
     def evidence_of(self, host: str) -> HostEvidence:
         path = self.host_file(host, "evidence")

@@ -122,8 +122,7 @@ class Share(Struct):
 class Agent(Struct):
     endpoint: tuple[str, int]
     pad: str
-    #: The share that is waiting to be submitted, and when the work that was submitted must have ended.
-    request: Share | None = None
+    #: When the work that was submitted must have ended.
     busy_until: float | None = None
     #: When it stops sending and undoes its rules by itself.
     gives_up_at: float = 0.0

@@ -15,7 +15,7 @@ from rdmacheck.engine.waiting import in_short
 from rdmacheck.errors import InputError
 from rdmacheck.evidence.run import HostEvidence, HostProblem
 from rdmacheck.evidence.store import RunFolder
-from rdmacheck.validation.agents import Agent
+from rdmacheck.validation.agents import Agent, Share
 
 #: Its jobs did not reach it; a peer gave its agent up; its agent has confirmed that it stopped.
 Mark = Literal["unscheduled", "silent", "stopped"]
@@ -71,6 +71,21 @@ class SessionFolder(RunFolder):
 
     def save_agent(self, host: str, agent: Agent) -> None:
         self.write(self.host_file(host, "agent"), agent)
+
+    def share_of(self, host: str) -> Share | None:
+        """The one that is waiting to be submitted."""
+        path = self._share_file(host)
+        return self.read(path, Share) if path.exists() else None
+
+    def save_share(self, share: Share) -> None:
+        self.write(self._share_file(share.host), share)
+
+    def remove_share(self, host: str) -> None:
+        self._share_file(host).unlink(missing_ok=True)
+
+    def _share_file(self, host: str) -> Path:
+        """Gzipped, since the shares of 10,000 hosts would put 2 GB in the temporary folder."""
+        return self.host_file(host, "share").with_suffix(".json.gz")
 
     def mark(self, host: str, mark: Mark) -> None:
         self.write(self.host_file(host, mark), True)

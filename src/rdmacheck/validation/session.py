@@ -129,7 +129,7 @@ class Session:
         """Write each host's share where `submit` finds it, so that no host's step reads the whole run."""
         agents = self._folder.agents(run.hosts)
         for share in shares(plan, run, jobs, agents, every_host):
-            self._folder.save_agent(share.host, msgspec.structs.replace(agents[share.host], request=share))
+            self._folder.save_share(share)
         run.jobs += jobs
         run.hosts = dict.fromkeys(run.hosts, HostEvidence())
         self._folder.write(self._folder.run_file, run)
@@ -141,19 +141,21 @@ class Session:
 
     def _submit(self, fleet: Fleet, hosts: Sequence[str]) -> None:
         shared, agents = self._folder.shared, self._folder.agents(hosts)
-        requests = {}
+        requests: dict[str, dict[str, Any]] = {}
         for host, agent in agents.items():
-            if agent.request:
-                sealed = seal(bytes.fromhex(shared.token), bytes.fromhex(agent.pad)).hex()
-                share = msgspec.structs.asdict(agent.request)
-                requests[host] = {"state": "scheduled", "run": shared.run, "sealed_token": sealed, **share}
-                requests[host]["patience"] = _PATIENCE_SECONDS
-                # Noted first, because an interrupt may come between the request and its answer.
-                agent.gives_up_at = time.time() + agent.request.deadline
-                self._folder.save_agent(host, agent)
+            share = self._folder.share_of(host)
+            if share is None:
+                continue
+            sealed = seal(bytes.fromhex(shared.token), bytes.fromhex(agent.pad)).hex()
+            request = {"state": "scheduled", "run": shared.run, "sealed_token": sealed, "patience": _PATIENCE_SECONDS}
+            requests[host] = request | msgspec.structs.asdict(share)
+            # Noted first, because an interrupt may come between the request and its answer.
+            agent.gives_up_at = time.time() + share.deadline
+            self._folder.save_agent(host, agent)
         for reply in fleet.run(CONTROL, requests, _CALL_SECONDS):
             agent = agents[reply.host]
-            agent.request, agent.peers = None, list(requests[reply.host]["peers"])
+            agent.peers = list(requests[reply.host]["peers"])
+            self._folder.remove_share(reply.host)
             if reply.error:
                 self._folder.mark(reply.host, "unscheduled")
             with self._folder.changing_evidence(reply.host):
