@@ -47,7 +47,7 @@ class RunFolder:
         write_json(path, value, durable=False)
 
     def read(self, path: Path, kind: type[Stored]) -> Stored:
-        return _decode(unpacked(read_bytes(path, MAX_RUN_BYTES), MAX_RUN_BYTES, path), kind, path)
+        return _decode(_content_of(path), kind, path)
 
     def evidence_of(self, host: str) -> HostEvidence:
         path = self.host_file(host, "evidence")
@@ -92,9 +92,13 @@ def is_snapshot(path: Path) -> bool:
 
 
 def _text_of(path: Path) -> str:
+    return decode_text(_content_of(path), path)
+
+
+def _content_of(path: Path) -> bytes:
     content = read_bytes(path, MAX_RUN_BYTES)
     plausible_bytes = max(_BYTES_FROM_ANY_FILE, _MOST_SHRINKING * len(content))
-    return decode_text(unpacked(content, min(plausible_bytes, MAX_RUN_BYTES), path), path)
+    return unpacked(content, min(plausible_bytes, MAX_RUN_BYTES), path)
 
 
 def load_saved(path: Path) -> Run | JobRecord:
