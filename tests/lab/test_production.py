@@ -17,6 +17,7 @@ from tests.lab.validation import (
     run_plan,
     validate,
     validate_nodes,
+    wait_for_growth,
 )
 
 ONE_WRITE = {**NOTHING, "workloads": [{"op": "write", "size": 20_000, "count": 20}], "retry_count": 3}
@@ -163,23 +164,13 @@ def test_a_monitor_never_fails_a_sound_port_and_never_hides_a_miscounting_one(la
             assert "pass" not in {each.verdict for each in outcome.results if each.check == "accounting"}, str(outcome)
 
 
-def wait_for_writes_to_every_port(lab):
-    def taken():
-        read = "cat /sys/class/infiniband/*/ports/1/hw_counters/rx_write_requests"
-        return [int(value) for node in lab.nodes for value in lab.run(node, read).stdout.split()]
-
-    before = taken()
-    assert len(before) == len(lab.topology.ports)
-    wait_until(lambda: all(map(int.__gt__, taken(), before)), "a write to every port")
-
-
 def test_background_traffic_on_every_port_gives_no_fail_and_no_unknown(mlx5):
     mlx5.start_background(seconds=200)
     try:
         # It comes in bursts, between which any one job may fit, so the results need not mention it.
-        wait_for_writes_to_every_port(mlx5)
+        wait_for_growth(mlx5, "rx_write_requests", 1)
         outcome = run_plan(mlx5, {**ONE_WRITE, "pma": True, "multicast": [{"group": "239.1.1.1"}]})
-        wait_for_writes_to_every_port(mlx5)
+        wait_for_growth(mlx5, "rx_write_requests", 1)
     finally:
         mlx5.stop_background()
     assert findings(outcome.results) == [], str(outcome)

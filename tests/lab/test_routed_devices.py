@@ -9,7 +9,7 @@ from rdmacheck.lab.emulator.core.pacing import PACING_PORT
 from tests.lab import processes
 from tests.lab.flows import read_pcap
 from tests.lab.support import play, provision, rdmacheck, wait_until
-from tests.lab.validation import node_set, run_plan
+from tests.lab.validation import counters, node_set, run_plan, wait_for_growth
 
 DEVICES = "/sys/class/infiniband"
 
@@ -40,17 +40,6 @@ def readable_counters(lab, node):
 
 def daemons(lab, node):
     return lab.run(node, ["pgrep", "-f", "[e]mulator.pyz"], check=False).stdout.split()
-
-
-def counters(lab, name):
-    """Of every device: node1's rxe0 and rxe1, then node2's."""
-    read = f"cat {DEVICES}/*/ports/1/hw_counters/{name}"
-    return [int(value) for node in lab.nodes for value in lab.run(node, read).stdout.split()]
-
-
-def wait_for_growth(lab, name, amount):
-    goals = [value + amount for value in counters(lab, name)]
-    wait_until(lambda: all(map(int.__ge__, counters(lab, name), goals)), f"{name} to grow on every port")
 
 
 def traffic(lab, device, *workload):

@@ -73,6 +73,18 @@ def packets_sent(lab, node):
     return int(lab.run(node, "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts").stdout)
 
 
+def counters(lab, name):
+    """Of every device: node1's in order, then node2's, and so on."""
+    read = f"cat /sys/class/infiniband/*/ports/1/hw_counters/{name}"
+    return [int(value) for node in lab.nodes for value in lab.run(node, read).stdout.split()]
+
+
+def wait_for_growth(lab, name, amount):
+    goals = [value + amount for value in counters(lab, name)]
+    assert len(goals) == len(lab.topology.ports)
+    wait_until(lambda: all(map(int.__ge__, counters(lab, name), goals)), f"{name} to grow on every port")
+
+
 @contextlib.contextmanager
 def validating(lab, plan, sender, *arguments, packets=2000, **options):
     """A running `rdmacheck validate`, once `sender` is in the middle of its traffic."""
